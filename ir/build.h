@@ -1,0 +1,49 @@
+// Appending operations to a block.
+#ifndef TILEC_IR_BUILD_H
+#define TILEC_IR_BUILD_H
+
+#include "ir/ir.h"
+
+typedef struct {
+    Kernel *kernel;
+    Block *block;
+    Span span; // given to each new operation
+} Builder;
+
+// With `arg_count` NULL operands.
+Op *build_op(Builder *b, Opcode code, Type type, int arg_count);
+// Takes as many of the operands as `code` has.
+Op *build(Builder *b, Opcode code, Type type, Op *x, Op *y, Op *z);
+void build_append(Builder *b, Op *op);
+// The same operands and attributes, and empty blocks.
+Op *build_copy(Builder *b, const Op *op);
+
+Op *build_const(Builder *b, Elem elem, Scalar value);
+Op *build_i32(Builder *b, int value);
+Op *build_f32(Builder *b, float value);
+Op *build_bool(Builder *b, bool value);
+Op *build_iota(Builder *b, Type shape, int axis);
+
+// These return `x` itself where there is nothing to do. `shape` gives the shape and the layout.
+Op *build_broadcast(Builder *b, Op *x, Type shape);
+Op *build_reshape(Builder *b, Op *x, Type shape);
+Op *build_convert(Builder *b, Op *x, Elem elem);
+
+// Element by element. A scalar operand is broadcast to the others' shape, and scalar constants
+// are folded.
+Op *build_unary(Builder *b, Opcode code, Op *x);
+Op *build_binary(Builder *b, Opcode code, Op *x, Op *y);
+Op *build_select(Builder *b, Op *condition, Op *yes, Op *no);
+
+Op *build_reduce(Builder *b, Opcode combine, Op *x, int axis);
+// Declares a variable and sets it.
+Op *build_var(Builder *b, const char *name, Op *initial);
+Op *build_get(Builder *b, Op *var);
+Op *build_set(Builder *b, Op *var, Op *value);
+
+// An indexing operation on `rank` axes, with no operands yet and every tile_axis -1.
+Op *build_access(Builder *b, Opcode code, Type type, Memory *memory, int rank);
+// A tensor's, or with `argument` -1 a buffer's. It is added to the kernel.
+Memory *build_memory(Builder *b, const char *name, Type type, int argument);
+
+#endif
