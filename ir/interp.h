@@ -1,0 +1,49 @@
+// The reference interpreter: runs the front end's IR on the host, one workgroup after another.
+// It shares no code with the passes.
+//
+// Beside each value it keeps a slack: how far a correct compilation may be from it, given that
+// sums may be taken in any order, multiply-adds may fuse and functions are approximate. The slack
+// follows from the types that the program computes in, and is 0 where nothing was rounded.
+#ifndef TILEC_IR_INTERP_H
+#define TILEC_IR_INTERP_H
+
+#include "ir/ir.h"
+
+// One for each of Kernel.arguments.
+typedef struct {
+    Scalar scalar;
+    void *data;                // a tensor's element [0, 0, ...], in its type's own bits
+    int64_t strides[MAX_RANK]; // in elements
+    // Of a written tensor: one for each element in C order, zeroed by the caller. May be NULL.
+    float *slack;
+} InterpArgument;
+
+// One executed print statement, with type_elements(print->type) values; NULL if it has only text.
+typedef void InterpPrint(void *context, const Print *print, const int grid[3],
+                         const Scalar *values);
+
+typedef struct {
+    const InterpArgument *arguments;
+    const int *sizes;   // one for each of Kernel.sizes
+    bool fast_math;     // widens the slack to what --fast-math allows
+    int64_t step_limit; // loop trips in one workgroup; 0 for no limit
+    InterpPrint *print; // may be NULL
+    void *print_context;
+} InterpLaunch;
+
+typedef struct {
+    // A branch, a loop bound or a written position hung on rounding, so a correct compilation may
+    // differ by more than the slack. All zeroes if none did.
+    Span unsure;
+} InterpResult;
+
+// Works out the grid and the shapes from Kernel.launch, and runs every workgroup. Reports a false
+// `require` or a reached step limit to `diags` and returns false. Allocates in a child of
+// kernel->arena, which must be under a guard. `result` may be NULL.
+bool interp_run(const Kernel *kernel, const InterpLaunch *launch, Diagnostics *diags,
+                InterpResult *result);
+
+// Whether `got` is a correct result where the interpreter left `expected` and `slack`.
+bool interp_agrees(Elem elem, Scalar expected, float slack, Scalar got);
+
+#endif
