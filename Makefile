@@ -1,16 +1,99 @@
+# `make help` lists the targets.
 BUILD ?= build
 CFLAGS ?= -O2 -g
+VERSION := 0.1.0
+ABI := 0
+DEPS := $(CURDIR)/.deps
+
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
-ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -fPIC -I. $(WARNINGS) $(CFLAGS)
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD) -I$(BUILD)/frontend
+INSTRUMENT := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+COMPILE = $(CC) $(LANGUAGE) -fPIC -fvisibility=hidden -pthread $(WARNINGS) $(INSTRUMENT) $(CFLAGS)
+LINK = $(CC) -pthread $(INSTRUMENT) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
+LIBS := -ljansson -lelf -lxxhash -ldl -lm
 
-SOURCES := $(wildcard support/*.c ir/*.c frontend/*.c passes/*.c codegen/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,support ir frontend passes codegen runtime runtime/sim))
+GRAMMARS := $(wildcard frontend/*.l frontend/*.y)
+EMBEDDED := $(wildcard codegen/*.hip)
+COMMAND_SOURCES := $(filter-out cli/main.c,$(wildcard cli/*.c))
+SUITE_SOURCES := $(wildcard tests/*/test_*.c)
 
-$(BUILD)/libtilec.a: $(OBJECTS)
-	$(AR) rcs $@ $^
+objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(GRAMMARS))
+GENERATED := $(EMBEDDED:%=$(BUILD)/%.inc) $(if $(wildcard frontend/parser.y),$(BUILD)/frontend/parser.h)
+SUITES := $(SUITE_SOURCES:%.c=$(BUILD)/%)
+INTERNAL := $(BUILD)/libinternal.a
+WORKER := $(if $(wildcard runtime/worker/main.c),$(BUILD)/tilec-worker)
 
-$(BUILD)/%.o: %.c
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+.SUFFIXES:
+.PHONY: all help clean suites test-sanitized format
+
+all: $(INTERNAL)
+
+help:
+	@echo 'make                         the command and the libraries, in $(BUILD)/'
+	@echo 'make -j suites               run every suite; ONLY=sim or ONLY=sim/test_lds picks some'
+	@echo 'make -j test-sanitized       the same under ASan and UBSan'
+	@echo 'make format                  apply clang-format'
+
+clean:
+	rm -rf $(BUILD)
+
+# ---- Objects
+
+$(BUILD)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -MMD -c $< -o $@
+	$(COMPILE) $(DEFINES) -MMD -MP -c $< -o $@
 
--include $(OBJECTS:.o=.d)
+$(BUILD)/frontend/parser.c $(BUILD)/frontend/parser.h &: frontend/parser.y
+	@mkdir -p $(@D)
+	bison -Wall -Werror --defines=$(BUILD)/frontend/parser.h -o $(BUILD)/frontend/parser.c $<
+
+$(BUILD)/frontend/scanner.c: frontend/scanner.l
+	@mkdir -p $(@D)
+	flex -o $@ $<
+
+$(BUILD)/frontend/parser.o $(BUILD)/frontend/scanner.o: %.o: %.c | $(GENERATED)
+	$(COMPILE) -Wno-unused-function -Wno-unused-parameter -Wno-unused-but-set-variable \
+	    -Wno-sign-compare -Wno-missing-prototypes -MMD -MP -c $< -o $@
+
+# A text file as comma-separated bytes, with no NUL at the end.
+$(BUILD)/%.inc: %
+	@mkdir -p $(@D)
+	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
+
+# With every symbol visible, for the command and the tests.
+$(INTERNAL): $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
+	@rm -f $@
+	@$(AR) qcsT $@ $^
+
+# ---- Tests
+
+$(BUILD)/tests/%.o: DEFINES = -DBUILD_DIR='"$(BUILD)"'
+
+$(BUILD)/libtests.a: $(call objects,$(wildcard tests/*.c))
+	@rm -f $@
+	@$(AR) qcsT $@ $^
+
+helpers_of = $(call objects,$(filter-out $(SUITE_SOURCES),$(wildcard $(dir $(1))*.c)))
+$(SUITES): $(BUILD)/%: $(BUILD)/%.o $$(call helpers_of,$$*) $(BUILD)/libtests.a $(INTERNAL) | $(WORKER)
+	$(LINK) $^ $(LIBS) $$(pkg-config --libs check) -o $@
+
+RUNS := $(patsubst tests/%.c,run/%,$(filter tests/$(ONLY)%,$(SUITE_SOURCES)))
+.PHONY: $(RUNS)
+suites: $(RUNS)
+$(RUNS): run/%: $(BUILD)/tests/%
+	@$<
+
+test-sanitized:
+	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' suites
+
+C_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h')
+format:
+	clang-format -i $(C_FILES)
+
+OBJECT_FOLDERS := support ir frontend passes codegen runtime runtime/* cli tests tests/* bench examples/*
+-include $(wildcard $(OBJECT_FOLDERS:%=$(BUILD)/%/*.d))
