@@ -12,7 +12,8 @@ COMPILE = $(CC) $(LANGUAGE) -fPIC -fvisibility=hidden -pthread $(WARNINGS) $(INS
 LINK = $(CC) -pthread $(INSTRUMENT) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 LIBS := -ljansson -lelf -lxxhash -ldl -lm
 
-LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,support ir frontend passes codegen runtime runtime/sim))
+LIBRARY_FOLDERS := support ir frontend passes codegen runtime runtime/sim
+LIBRARY_SOURCES := $(wildcard $(LIBRARY_FOLDERS:%=%/*.c))
 GRAMMARS := $(wildcard frontend/*.l frontend/*.y)
 EMBEDDED := $(wildcard codegen/*.hip)
 COMMAND_SOURCES := $(filter-out cli/main.c,$(wildcard cli/*.c))
@@ -23,15 +24,16 @@ LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(GRAMMARS))
 GENERATED := $(EMBEDDED:%=$(BUILD)/%.inc) $(if $(wildcard frontend/parser.y),$(BUILD)/frontend/parser.h)
 SUITES := $(SUITE_SOURCES:%.c=$(BUILD)/%)
 INTERNAL := $(BUILD)/libinternal.a
-WORKER := $(if $(wildcard runtime/worker/main.c),$(BUILD)/tilec-worker)
+WORKER := $(BUILD)/tilec-worker
+WORKER_DIR ?= $(abspath $(BUILD))
 
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
 .SUFFIXES:
-.PHONY: all help clean suites test-sanitized format
+.PHONY: all help clean suites test-sanitized format FORCE
 
-all: $(INTERNAL)
+all: $(WORKER) $(if $(wildcard passes/passes.c),$(BUILD)/tilec $(BUILD)/libtilec.so $(BUILD)/libtilec.a,$(INTERNAL))
 
 help:
 	@echo 'make                         the command and the libraries, in $(BUILD)/'
@@ -65,6 +67,39 @@ $(BUILD)/%.inc: %
 	@mkdir -p $(@D)
 	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' > $@
 
+# Rewritten only when it changes. The hash keeps one build from using another's cache entries.
+HASHED := $(sort $(LIBRARY_SOURCES) $(GRAMMARS) $(EMBEDDED) $(wildcard runtime/worker/* \
+    $(foreach folder,$(LIBRARY_FOLDERS),$(folder)/*.h $(folder)/*.def)))
+$(BUILD)/runtime/locate.o: $(BUILD)/build_facts.h
+$(BUILD)/build_facts.h: FORCE
+	@mkdir -p $(@D)
+	@printf '#define TILEC_%s "%s"\n' VERSION $(VERSION) WORKER_DIR '$(WORKER_DIR)' DEPS_DIR '$(DEPS)' \
+	    SOURCE_HASH $$(cat $(HASHED) | sha256sum | cut -c -32) > $@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+# ---- What is shipped
+
+$(BUILD)/tilec: $(BUILD)/cli/main.o $(INTERNAL) | $(WORKER)
+	$(LINK) $^ $(LIBS) -o $@
+
+$(WORKER): $(call objects,$(wildcard runtime/worker/*.c) support/arena.c support/files.c)
+	$(LINK) $^ $(LIBS) -o $@
+
+$(BUILD)/libtilec.so.$(VERSION): $(LIBRARY_OBJECTS) runtime/exports.map | $(WORKER)
+	$(LINK) -shared -Wl,-soname,libtilec.so.$(ABI),--version-script=runtime/exports.map \
+	    $(LIBRARY_OBJECTS) $(LIBS) -o $@
+
+$(BUILD)/libtilec.so: $(BUILD)/libtilec.so.$(VERSION)
+	ln -sf $(<F) $@.$(ABI)
+	ln -sf $(<F) $@
+
+# One object with only the tilec_ names global, so that none clashes with a program's own.
+$(BUILD)/libtilec.a: $(LIBRARY_OBJECTS) | $(WORKER)
+	$(CC) -r -nostdlib $^ -o $(BUILD)/libtilec.o
+	objcopy --localize-hidden $(BUILD)/libtilec.o
+	@rm -f $@
+	$(AR) rcs $@ $(BUILD)/libtilec.o
+
 # With every symbol visible, for the command and the tests.
 $(INTERNAL): $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
 	@rm -f $@
@@ -95,5 +130,5 @@ C_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h')
 format:
 	clang-format -i $(C_FILES)
 
-OBJECT_FOLDERS := support ir frontend passes codegen runtime runtime/* cli tests tests/* bench examples/*
+OBJECT_FOLDERS := $(LIBRARY_FOLDERS) runtime/worker cli tests tests/* bench examples/*
 -include $(wildcard $(OBJECT_FOLDERS:%=$(BUILD)/%/*.d))

@@ -26,6 +26,10 @@ static const char *keep(char *text) {
     return text;
 }
 
+void *test_allocate(size_t bytes) {
+    return (void *)keep(calloc(bytes + 1, 1));
+}
+
 static const char *format_list(const char *format, va_list arguments) {
     char *text;
     if (vasprintf(&text, format, arguments) < 0) abort();

@@ -13,7 +13,8 @@ Suite *test_suite(void);
 // Says that `what` is skipped, and why.
 void test_skip(const char *what, const char *reason);
 
-// Strings from the functions below last until the test ends.
+// What the functions below return lasts until the test ends.
+void *test_allocate(size_t bytes); // zeroed
 const char *test_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // A path under ../shared, or NULL after saying that the test is skipped.
 const char *test_shared_path(const char *name);

@@ -1,0 +1,82 @@
+// The commands but `run`.
+#include "cli/cli.h"
+#include "runtime/check.h"
+#include "runtime/recording.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+tilec_error *open_kernel(Invocation *invocation, const char *device_name) {
+    TRY(open_device(invocation, device_name));
+    // A check that passed with a race in it would say little.
+    if (invocation->command == CHECK && invocation->device->place.device_type == kDLCPU)
+        invocation->device->simulation.sanitize = true;
+    return tilec_compile_file(invocation->device, invocation->operands.items[0],
+                              invocation->kernel_options.items, &invocation->kernel);
+}
+
+tilec_error *refuse_to_replace_source(const Invocation *invocation, const char *output) {
+    const Program *program = invocation->kernel->program;
+    for (int i = 0; i < program_source_count(program); i++)
+        if (same_file(invocation->arena, output, program_source(program, i)->path))
+            return error_new(TILEC_ERROR_USAGE,
+                             "'%s' is the program's source, not a place for output", output);
+    return NULL;
+}
+
+tilec_error *command_compile(Invocation *invocation) {
+    const char *format = invocation->format ? invocation->format : "hsaco";
+    const char *output = invocation->output;
+    if (!invocation->target)
+        return error_new(TILEC_ERROR_USAGE, "give a chip, as in --target gfx1100");
+    if (!output && strcmp(format, "hsaco") == 0)
+        return error_new(TILEC_ERROR_USAGE, "give a file for the code object with -o");
+    bool to_file = output && strcmp(output, "-") != 0;
+    TRY(open_kernel(invocation, "sim"));
+    if (to_file) TRY(refuse_to_replace_source(invocation, output));
+    char *bytes;
+    size_t size;
+    TRY(tilec_emit(invocation->kernel, format, &bytes, &size));
+    tilec_error *error = NULL;
+    if (!to_file)
+        fwrite(bytes, 1, size, stdout);
+    else if (!file_replace(output, &(Bytes){bytes, size}, 1))
+        error = error_from_file("write", output);
+    free(bytes);
+    return error;
+}
+
+tilec_error *command_check(Invocation *invocation) {
+    CheckOptions options = {0};
+    if (invocation->seed && !parse_count(invocation->seed, UINT64_MAX, &options.seed))
+        return error_new(TILEC_ERROR_USAGE, "--seed takes a whole number, not '%s'",
+                         invocation->seed);
+    TRY(open_kernel(invocation, invocation->device_name));
+    Inputs *inputs = NEW(invocation->arena, Inputs);
+    TRY(read_inputs(invocation, inputs));
+    announce_device(invocation);
+    CheckReport report = {.text.arena = invocation->arena};
+    tilec_error *error =
+        check_kernel(invocation->kernel, invocation->arena, &inputs->given, &options, &report);
+    clear_progress(invocation);
+    fputs(text_string(&report.text), stdout);
+    return error;
+}
+
+tilec_error *command_replay(Invocation *invocation) {
+    const char *folder = invocation->operands.items[0];
+    TRY(recording_target(invocation->arena, folder, &invocation->target));
+    TRY(open_device(invocation, invocation->device_name));
+    announce_device(invocation);
+    return recording_replay(invocation->device, invocation->arena, folder);
+}
+
+tilec_error *command_targets(Invocation *invocation) {
+    (void)invocation;
+    for (int i = 0; i < target_count(); i++) {
+        const Target *target = target_at(i);
+        printf("%-8s  %-8s  %2d CUs  %s\n", target->name, target_family_name(target),
+               target->compute_units, target->example);
+    }
+    return NULL;
+}

@@ -1,0 +1,46 @@
+#include "cli/cli.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
+
+typedef struct {
+    Invocation invocation;
+    int argc;
+    char **argv;
+} Start;
+
+static tilec_error *dispatch(Arena *arena, void *context) {
+    static tilec_error *(*const commands[COMMAND_COUNT])(Invocation *) = {
+        [COMPILE] = command_compile, [RUN] = command_run,         [CHECK] = command_check,
+        [REPLAY] = command_replay,   [TARGETS] = command_targets,
+    };
+    Start *start = context;
+    Invocation *invocation = &start->invocation;
+    invocation->arena = arena;
+    TRY(parse_command_line(invocation, start->argc, start->argv));
+    if (invocation->help)
+        print_help();
+    else if (invocation->version)
+        printf("tilec %s\n", tilec_version());
+    else
+        TRY(commands[invocation->command](invocation));
+    return fflush(stdout) || ferror(stdout) ? error_from_file("write", "standard output") : NULL;
+}
+
+int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); // a limit on file size is then an error like a full disk
+    Start start = {.argc = argc, .argv = argv};
+    tilec_error *error = error_guard_briefly(dispatch, &start);
+    clear_progress(&start.invocation);
+    tilec_kernel_free(start.invocation.kernel);
+    tilec_device_close(start.invocation.device);
+    if (!error) return 0;
+    bool misused = tilec_error_get_kind(error) == TILEC_ERROR_USAGE;
+    fflush(stdout);
+    fprintf(stderr, "%s%s", tilec_error_message(error),
+            misused ? "help: `tilec --help` shows the usage\n" : "");
+    tilec_error_free(error);
+    return misused ? EXIT_USAGE : EXIT_FAULT;
+}

@@ -1,0 +1,172 @@
+// The command line.
+#include "cli/cli.h"
+#include "support/basics.h"
+
+#include <getopt.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MISUSED(...) error_new(TILEC_ERROR_USAGE, __VA_ARGS__)
+
+static const char *const command_names[COMMAND_COUNT] = {[COMPILE] = "compile",
+                                                         [RUN] = "run",
+                                                         [CHECK] = "check",
+                                                         [REPLAY] = "replay",
+                                                         [TARGETS] = "targets"};
+
+enum {
+    COMPILING = 1 << COMPILE | 1 << RUN | 1 << CHECK,
+    LAUNCHING = 1 << RUN | 1 << CHECK | 1 << REPLAY,
+    EVERY = (1 << COMMAND_COUNT) - 1,
+};
+
+typedef enum { FOR_DEVICE, FOR_KERNEL, DEFINE, TEXT_FIELD, FLAG_FIELD } Destination;
+
+typedef struct {
+    const char *name;
+    char letter;
+    const char *value; // as the help shows it; NULL if it takes none
+    unsigned commands;
+    Destination destination;
+    size_t field;
+    const char *help;
+} Option;
+
+#define FIELD(kind, name) kind, offsetof(Invocation, name)
+
+static const Option options[] = {
+    {"target", 0, "CHIP", COMPILING, FIELD(TEXT_FIELD, target), "one of `tilec targets`"},
+    {"kernel", 0, "NAME", COMPILING, FOR_KERNEL, 0, "which kernel, if the file has several"},
+    {"define", 'D', "NAME=VALUE", COMPILING, DEFINE, 0, "set a parameter"},
+    {"import-dir", 'I', "DIR", COMPILING, FOR_KERNEL, 0, "also look there for imports"},
+    {"fast-math", 0, NULL, COMPILING, FOR_KERNEL, 0, "allow approximate functions"},
+    {"variant", 0, "fast|general", COMPILING, FOR_KERNEL, 0, "use that variant alone"},
+    {"dump-after", 0, "PASS", COMPILING, FOR_KERNEL, 0,
+     "show the IR after a pass, frontend or all"},
+    {"emit", 0, "FORMAT", 1 << COMPILE, FIELD(TEXT_FIELD, format),
+     "hsaco (the default), hip, asm or ir"},
+    {"output", 'o', "OUT", 1 << COMPILE, FIELD(TEXT_FIELD, output),
+     "where to write; - is standard output"},
+    {"device", 0, "DEVICE", LAUNCHING, FIELD(TEXT_FIELD, device_name),
+     "auto (the default), sim, hip or hip:N"},
+    {"sanitize", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "look for races and bad accesses (simulator)"},
+    {"stats", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "count executed instructions (simulator)"},
+    {"step-limit", 0, "N", LAUNCHING, FOR_DEVICE, 0,
+     "instructions that a wave may run (simulator)"},
+    {"record", 0, "DIR", 1 << RUN | 1 << CHECK, FOR_KERNEL, 0,
+     "save the launch for `tilec replay`"},
+    {"seed", 0, "N", 1 << CHECK, FIELD(TEXT_FIELD, seed), "for the inputs that `check` makes up"},
+    {"help", 'h', NULL, EVERY, FIELD(FLAG_FIELD, help), "show this"},
+    {"version", 0, NULL, EVERY, FIELD(FLAG_FIELD, version), "show the version"},
+};
+
+void print_help(void) {
+    puts("tilec compiles tile programs for Radeon GPUs, and runs them on one or in its simulator.\n"
+         "\n"
+         "usage:\n"
+         "  tilec FILE.tile --target CHIP [--emit FORMAT] -o OUT   compile\n"
+         "  tilec run FILE.tile a=a.npy scale=0.5 c=c.npy          run on arguments given by name\n"
+         "  tilec check FILE.tile [M=100] [a=a.npy]                compare with the interpreter\n"
+         "  tilec replay DIR                                       run a recorded launch again\n"
+         "  tilec targets                                          list the chips\n"
+         "\n"
+         "options:");
+    for (const Option *option = options; option < options + COUNT(options); option++) {
+        int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+        width += printf("--%s %s", option->name, option->value ? option->value : "");
+        printf("%*s%s\n", 31 - width, "", option->help);
+    }
+    puts("\nexit status: 0 success, 1 a fault in the program, its input or its result, 2 wrong "
+         "usage");
+}
+
+static tilec_error *apply(Invocation *invocation, const Option *option, const char *value) {
+    Arena *arena = invocation->arena;
+    if (!(option->commands >> invocation->command & 1))
+        return MISUSED("--%s does not go with `%s`", option->name,
+                       command_names[invocation->command]);
+    if (option->value && !*value) return MISUSED("--%s needs a value", option->name);
+    const char *word = arena_printf(arena, "--%s%s%s", option->name, option->value ? "=" : "",
+                                    option->value ? value : "");
+    void *field = (char *)invocation + option->field;
+    switch (option->destination) {
+    case FOR_DEVICE: PUSH(arena, invocation->device_options, word); break;
+    case FOR_KERNEL: PUSH(arena, invocation->kernel_options, word); break;
+    case DEFINE: PUSH(arena, invocation->kernel_options, arena_printf(arena, "-D%s", value)); break;
+    case TEXT_FIELD: *(const char **)field = value; break;
+    case FLAG_FIELD: *(bool *)field = true; break;
+    }
+    return NULL;
+}
+
+static int option_code(const Option *option) {
+    return option->letter ? option->letter : UCHAR_MAX + 1 + (int)(option - options);
+}
+
+typedef struct {
+    const Option *option;
+    const char *value;
+} Use;
+
+typedef VEC(Use) Uses;
+
+static tilec_error *scan(Invocation *invocation, int argc, char **argv, Uses *uses) {
+    enum { OPERAND = 1 };
+    struct option table[COUNT(options) + 1] = {0};
+    Text letters = {.arena = invocation->arena};
+    text_printf(&letters, "-:");
+    for (int i = 0; i < COUNT(options); i++) {
+        const Option *option = &options[i];
+        table[i] = (struct option){option->name, option->value ? required_argument : no_argument,
+                                   NULL, option_code(option)};
+        if (option->letter) text_printf(&letters, "%c%s", option->letter, option->value ? ":" : "");
+    }
+    for (int at = optind, code; (code = getopt_long(argc, argv, letters.chars, table, NULL)) != -1;
+         at = optind) {
+        if (code == ':') return MISUSED("%s needs a value", argv[at]);
+        if (code == '?') return MISUSED("there is no option '%s'", argv[at]);
+        if (code == OPERAND) PUSH(invocation->arena, invocation->operands, optarg);
+        for (const Option *option = options; option < options + COUNT(options); option++)
+            if (code == option_code(option))
+                PUSH(invocation->arena, *uses, ((Use){option, optarg}));
+    }
+    for (int i = optind; i < argc; i++) PUSH(invocation->arena, invocation->operands, argv[i]);
+    return NULL;
+}
+
+static tilec_error *take_command(Invocation *invocation) {
+    Words *operands = &invocation->operands;
+    if (operands->count == 0) return NULL;
+    const char *word = operands->items[0];
+    for (Command command = 0; command < COMMAND_COUNT; command++) {
+        if (strcmp(word, command_names[command]) != 0) continue;
+        invocation->command = command;
+        *operands = (Words){operands->items + 1, operands->count - 1, operands->count - 1};
+        return NULL;
+    }
+    invocation->help = strcmp(word, "help") == 0;
+    if (invocation->help || strpbrk(word, "./") || access(word, F_OK) == 0) return NULL;
+    return MISUSED("there is no command '%s'", word);
+}
+
+tilec_error *parse_command_line(Invocation *invocation, int argc, char **argv) {
+    Uses uses = {0};
+    TRY(scan(invocation, argc, argv, &uses));
+    TRY(take_command(invocation));
+    for (int i = 0; i < uses.count; i++)
+        TRY(apply(invocation, uses.items[i].option, uses.items[i].value));
+    PUSH(invocation->arena, invocation->kernel_options, NULL);
+    if (invocation->help || invocation->version) return NULL;
+
+    Command command = invocation->command;
+    int least = command != TARGETS, most = command == RUN || command == CHECK ? INT_MAX : least;
+    if (invocation->operands.count < least)
+        return MISUSED(command == REPLAY ? "give the folder of a recorded launch"
+                                         : "give a .tile file");
+    if (invocation->operands.count > most)
+        return MISUSED("`%s` has no use for '%s'", command_names[command],
+                       invocation->operands.items[most]);
+    return NULL;
+}

@@ -1,0 +1,133 @@
+#include "runtime/code_object.h"
+
+#include "runtime/worker/protocol.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// ---- Decoding. The worker's listing serves as a dictionary from an instruction's bytes to its
+// text, which keeps LLVM, and whatever damaged code may do to it, out of this process.
+
+typedef VEC(const char *) Listing; // its lines, sorted
+
+static int compare_encodings(const void *a, const void *b) {
+    const char *first = *(const char *const *)a, *second = *(const char *const *)b;
+    while (*first == *second && *first > ' ') first++, second++;
+    return *first - *second;
+}
+
+static Listing sort_listing(Arena *arena, Bytes text) {
+    Listing listing = {0};
+    for (const char *line = text.data, *end; (end = strchr(line, '\n')); line = end + 1)
+        PUSH(arena, listing, line);
+    if (listing.count)
+        qsort(listing.items, (size_t)listing.count, sizeof *listing.items, compare_encodings);
+    return listing;
+}
+
+static size_t look_up(void *context, const uint8_t *code, size_t available, char *text,
+                      size_t capacity) {
+    const Listing *listing = context;
+    char encoding[2 * LONGEST_INSTRUCTION + 1];
+    const char *key = encoding;
+    for (size_t size = 1; listing->count && size <= available && size <= LONGEST_INSTRUCTION;
+         size++) {
+        encoding[2 * size - 2] = "0123456789abcdef"[code[size - 1] >> 4];
+        encoding[2 * size - 1] = "0123456789abcdef"[code[size - 1] & 15];
+        encoding[2 * size] = '\t';
+        if (size % 4) continue;
+        const char **line = bsearch(&key, listing->items, (size_t)listing->count,
+                                    sizeof *listing->items, compare_encodings);
+        if (!line) continue;
+        const char *start = *line + 2 * size + 1;
+        snprintf(text, capacity, "%.*s", (int)strcspn(start, "\n"), start);
+        return size;
+    }
+    return 0;
+}
+
+static tilec_error *load_module(const Toolchain *toolchain, Arena *arena, Bytes code,
+                                Decoded *decoded) {
+    CacheKey key = toolchain->identity;
+    key_mix_string(&key, "listing");
+    key_mix(&key, code.data, code.size);
+    Bytes text;
+    if (!cache_find(toolchain->cache, arena, key, &text)) {
+        const char *target = sim_object_target(decoded->object);
+        TRY(toolchain_run(toolchain, arena, "disassemble", target, NULL, code, &text));
+        cache_store(toolchain->cache, key, text);
+    }
+    Listing listing = sort_listing(arena, text);
+    SimError why;
+    decoded->module = sim_module_load(decoded->object, (SimDisassembler){look_up, &listing}, &why);
+    return decoded->module ? NULL : error_new(TILEC_ERROR_KERNEL, "%s", why.text);
+}
+
+tilec_error *code_object_decode(const Toolchain *toolchain, Arena *arena, Bytes code,
+                                Decoded *decoded) {
+    SimError why;
+    *decoded = (Decoded){sim_object_read(code.data, code.size, &why), NULL};
+    if (!decoded->object) return error_new(TILEC_ERROR_ARGUMENT, "%s", why.text);
+    tilec_error *error = load_module(toolchain, arena, code, decoded);
+    if (error) decoded_free(decoded);
+    return error;
+}
+
+void decoded_free(Decoded *decoded) {
+    if (decoded->module) sim_module_free(decoded->module);
+    if (decoded->object) sim_object_free(decoded->object);
+    *decoded = (Decoded){0};
+}
+
+// ---- Compiling
+
+// Any VALU instruction between two WMMAs ends the hazard.
+static Bytes space_out_wmmas(Arena *arena, Bytes assembly) {
+    Text spaced = {.arena = arena};
+    for (const char *line = assembly.data; *line;) {
+        size_t length = strcspn(line, "\n");
+        text_printf(&spaced, "%.*s\n", (int)length, line);
+        if (strncmp(line + strspn(line, " \t"), "v_wmma_", strlen("v_wmma_")) == 0)
+            text_printf(&spaced, "\tv_nop\n");
+        line += length + (line[length] == '\n');
+    }
+    return (Bytes){text_string(&spaced), spaced.length};
+}
+
+// `avoided` holds SimHazard bits.
+static tilec_error *compile_avoiding(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
+                                     unsigned avoided, Bytes *code, Bytes *assembly) {
+    const char *options[4] = {0}, **next = options;
+    if (unit->line_tables) *next++ = "-gline-tables-only";
+    if (avoided & SIM_HAZARD_DUAL_ISSUE) {
+        *next++ = "-mllvm";
+        *next = "-amdgpu-enable-vopd=0";
+    }
+    Bytes text = {0};
+    bool spaced = avoided & SIM_HAZARD_WMMA_CHAIN;
+    if (assembly || spaced)
+        TRY(toolchain_run(toolchain, arena, "asm", unit->target, options, unit->source, &text));
+    if (spaced) text = space_out_wmmas(arena, text);
+    if (assembly) *assembly = text;
+    return spaced ? toolchain_run(toolchain, arena, "assemble", unit->target, NULL, text, code)
+                  : toolchain_run(toolchain, arena, "hsaco", unit->target, options, unit->source,
+                                  code);
+}
+
+tilec_error *code_object_compile(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
+                                 Bytes *code, Bytes *assembly) {
+    for (unsigned avoided = 0;;) {
+        TRY(compile_avoiding(toolchain, arena, unit, avoided, code, assembly));
+        Decoded decoded;
+        TRY(code_object_decode(toolchain, arena, *code, &decoded));
+        SimError first;
+        unsigned found = sim_scan_hazards(decoded.module, &first);
+        decoded_free(&decoded);
+        if (!found) return NULL;
+        if (!(found & ~avoided))
+            return error_new(TILEC_ERROR_INTERNAL, "cannot compile without a hardware hazard: %s",
+                             first.text);
+        avoided |= found;
+    }
+}

@@ -1,0 +1,29 @@
+// Making code objects that are free of known hardware hazards, and decoding any code object.
+// `arena` must be under a guard.
+#ifndef TILEC_RUNTIME_CODE_OBJECT_H
+#define TILEC_RUNTIME_CODE_OBJECT_H
+
+#include "runtime/sim/sim.h"
+#include "runtime/toolchain.h"
+
+typedef struct {
+    SimObject *object;
+    SimModule *module;
+} Decoded;
+
+tilec_error *code_object_decode(const Toolchain *toolchain, Arena *arena, Bytes code,
+                                Decoded *decoded);
+void decoded_free(Decoded *decoded);
+
+typedef struct {
+    const char *target;
+    Bytes source; // HIP
+    bool line_tables;
+} HipUnit;
+
+// Compiles, scans for hazards, and compiles again without the cause of any that it finds.
+// `assembly`, if not NULL, gets the text of the same code.
+tilec_error *code_object_compile(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
+                                 Bytes *code, Bytes *assembly);
+
+#endif

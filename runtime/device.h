@@ -1,0 +1,66 @@
+// What the simulator and the GPU drivers have in common.
+#ifndef TILEC_RUNTIME_DEVICE_H
+#define TILEC_RUNTIME_DEVICE_H
+
+#include "ir/target.h"
+#include "runtime/code_object.h"
+
+// One kernel of a loaded code object.
+typedef struct {
+    void *module, *function;
+} DeviceCode;
+
+typedef struct {
+    uint32_t grid[3], block[3], dynamic_lds;
+    void *arguments; // the explicit ones, each at its natural alignment
+    size_t argument_bytes;
+    const SimBuffer *buffers; // all that the kernel may touch
+    int buffer_count;
+} DeviceLaunch;
+
+typedef struct {
+    void (*close)(tilec_device *);
+    tilec_error *(*allocate)(tilec_device *, size_t bytes, void **memory);
+    void (*release)(tilec_device *, void *memory);
+    tilec_error *(*copy)(tilec_device *, tilec_stream, void *to, const void *from, size_t bytes,
+                         bool to_device);
+    tilec_error *(*stream_create)(tilec_device *, tilec_stream *);
+    tilec_error *(*stream_wait)(tilec_device *, tilec_stream);
+    void (*stream_free)(tilec_device *, tilec_stream);
+    tilec_error *(*event_create)(tilec_device *, tilec_event *);
+    tilec_error *(*event_record)(tilec_device *, tilec_event, tilec_stream);
+    tilec_error *(*event_elapsed)(tilec_device *, tilec_event, tilec_event, double *seconds);
+    void (*event_free)(tilec_device *, tilec_event);
+    // `arena` is under a guard, and is needed only during the call.
+    tilec_error *(*load)(tilec_device *, Arena *arena, Bytes object, const char *symbol,
+                         DeviceCode *);
+    void (*unload)(tilec_device *, DeviceCode);
+    tilec_error *(*launch)(tilec_device *, DeviceCode, const DeviceLaunch *, tilec_stream);
+} DeviceOps;
+
+struct tilec_device {
+    const DeviceOps *ops;
+    void *driver; // the ops' own
+    char name[32];
+    DLDevice place;
+    const Target *target;
+    Toolchain toolchain;
+    tilec_listener *listener;
+    void *listener_context;
+
+    SimOptions simulation;
+    SimStats *last_stats; // if not NULL, each simulated launch leaves its figures here
+};
+
+// Each fills in `ops`, `driver`, `name`, `place` and, if it is NULL, `target`.
+void device_open_simulator(tilec_device *device);
+tilec_error *device_open_hip(tilec_device *device, int index);
+
+void device_report(const tilec_device *device, tilec_report_kind kind, const char *text);
+// Lists the targets in its error.
+tilec_error *target_from_option(const char *name, const Target **target);
+bool parse_count(const char *text, uint64_t most, uint64_t *count);
+// What follows `prefix` in `option`, or NULL.
+const char *option_value(const char *option, const char *prefix);
+
+#endif

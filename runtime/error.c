@@ -1,0 +1,112 @@
+#include "runtime/error.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct tilec_error {
+    tilec_error_kind kind;
+    char *message;
+};
+
+static const tilec_error out_of_memory = {TILEC_ERROR_SYSTEM, "error: out of memory\n"};
+
+tilec_error *error_out_of_memory(void) {
+    return (tilec_error *)&out_of_memory;
+}
+
+tilec_error *error_from_lines(tilec_error_kind kind, const char *lines) {
+    tilec_error *error = malloc(sizeof *error);
+    char *message = strdup(lines);
+    if (!error || !message) {
+        free(error);
+        free(message);
+        return error_out_of_memory();
+    }
+    *error = (tilec_error){kind, message};
+    return error;
+}
+
+static tilec_error *append(tilec_error *error, const char *format, va_list arguments) {
+    char *added, *joined;
+    if (error == &out_of_memory || vasprintf(&added, format, arguments) < 0) return error;
+    if (asprintf(&joined, "%s%s", error->message, added) >= 0) {
+        free(error->message);
+        error->message = joined;
+    }
+    free(added);
+    return error;
+}
+
+tilec_error *error_append(tilec_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error = append(error, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+tilec_error *error_new(tilec_error_kind kind, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    tilec_error *error = append(error_from_lines(kind, "error: "), format, arguments);
+    va_end(arguments);
+    return error_append(error, "\n");
+}
+
+tilec_error *error_from_diagnostics(const Diagnostics *diags) {
+    static const char mark[] = "\nerror: internal fault";
+    const char *lines = text_string(&diags->text);
+    bool internal = strstr(lines, mark) || strncmp(lines, mark + 1, strlen(mark + 1)) == 0;
+    return error_from_lines(internal ? TILEC_ERROR_INTERNAL : TILEC_ERROR_PROGRAM, lines);
+}
+
+tilec_error *error_null_argument(const char *function) {
+    return error_new(TILEC_ERROR_USAGE, "%s was given a null pointer", function);
+}
+
+tilec_error *error_from_file(const char *verb, const char *path) {
+    return error_new(TILEC_ERROR_SYSTEM, "cannot %s '%s': %s", verb, path, strerror(errno));
+}
+
+typedef struct {
+    Arena *arena;
+    tilec_error *(*work)(Arena *, void *);
+    void *context;
+    tilec_error *error;
+} Guarded;
+
+static bool run_guarded(void *context) {
+    Guarded *guarded = context;
+    guarded->error = guarded->work(guarded->arena, guarded->context);
+    return true;
+}
+
+tilec_error *error_guard(Arena *arena, tilec_error *(*work)(Arena *, void *), void *context) {
+    Guarded guarded = {arena, work, context, NULL};
+    bool exhausted;
+    return arena && arena_guard(arena, run_guarded, &guarded, &exhausted) ? guarded.error
+                                                                          : error_out_of_memory();
+}
+
+tilec_error *error_guard_briefly(tilec_error *(*work)(Arena *, void *), void *context) {
+    Arena *arena = arena_new();
+    tilec_error *error = error_guard(arena, work, context);
+    arena_free(arena);
+    return error;
+}
+
+tilec_error_kind tilec_error_get_kind(const tilec_error *error) {
+    return error ? error->kind : 0;
+}
+
+const char *tilec_error_message(const tilec_error *error) {
+    return error ? error->message : "";
+}
+
+void tilec_error_free(tilec_error *error) {
+    if (!error || error == &out_of_memory) return;
+    free(error->message);
+    free(error);
+}

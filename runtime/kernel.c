@@ -1,0 +1,181 @@
+// Reading a program and its options.
+#include "runtime/kernel.h"
+
+#include "passes/passes.h"
+#include "runtime/translate.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    tilec_kernel *kernel;
+    const char *path, *source; // without a source, the path is read
+    const char *const *options;
+    const char *kernel_name;
+    VEC(const char *) import_dirs;
+} Opening;
+
+static tilec_error *add_define(tilec_kernel *kernel, const char *text) {
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return error_new(TILEC_ERROR_USAGE, "-D takes NAME=VALUE, not '%s'", text);
+    Define define = {arena_strndup(kernel->arena, text, (size_t)(equals - text)), equals + 1};
+    PUSH(kernel->arena, kernel->defines, define);
+    return NULL;
+}
+
+static tilec_error *set_dump(tilec_kernel *kernel, const char *name) {
+    kernel->dump_after = name;
+    if (strcmp(name, "frontend") == 0 || strcmp(name, "all") == 0) return NULL;
+    for (int i = 0; i < pass_count(); i++)
+        if (strcmp(name, pass_name(i)) == 0) return NULL;
+    tilec_error *error = error_new(TILEC_ERROR_USAGE, "there is no pass '%s'", name);
+    error = error_append(error, "help: --dump-after takes all, frontend");
+    for (int i = 0; i < pass_count(); i++) error = error_append(error, ", %s", pass_name(i));
+    return error_append(error, "\n");
+}
+
+static tilec_error *apply_option(Opening *opening, const char *option) {
+    tilec_kernel *kernel = opening->kernel;
+    const char *value;
+    if ((value = option_value(option, "-D"))) return add_define(kernel, value);
+    if ((value = option_value(option, "--dump-after="))) return set_dump(kernel, value);
+    if ((value = option_value(option, "--kernel="))) {
+        opening->kernel_name = value;
+    } else if ((value = option_value(option, "--import-dir="))) {
+        PUSH(kernel->arena, opening->import_dirs, value);
+    } else if ((value = option_value(option, "--record=")) && *value) {
+        kernel->record_folder = value;
+    } else if ((value = option_value(option, "--variant="))) {
+        bool fast = strcmp(value, "fast") == 0;
+        if (!fast && strcmp(value, "general") != 0)
+            return error_new(TILEC_ERROR_USAGE, "--variant takes fast or general, not '%s'", value);
+        kernel->variants = 1U << (fast ? VARIANT_FAST : VARIANT_GENERAL);
+    } else if (strcmp(option, "--fast-math") == 0) {
+        kernel->fast_math = true;
+    } else {
+        return error_new(TILEC_ERROR_USAGE, "compiling has no option '%s'", option);
+    }
+    return NULL;
+}
+
+static void find_sources(tilec_kernel *kernel, int parameter) {
+    int before = kernel->sources.count;
+    for (int i = 0; i < kernel->outline->arguments.count; i++) {
+        const ArgumentOutline *argument = &kernel->outline->arguments.items[i];
+        for (int axis = -1; argument->is_tensor && axis < argument->rank; axis++)
+            if (parameter == (axis < 0 ? argument->type_parameter : argument->size_parameter[axis]))
+                PUSH(kernel->arena, kernel->sources,
+                     ((ParameterSource){kernel->open_count, parameter, i, axis}));
+    }
+    kernel->open_count += kernel->sources.count > before;
+}
+
+// Tensors may yet change the parameters, and with them whether the program is right. So with
+// defines, the defaults of the open parameters are not held against it.
+static bool can_check_now(const tilec_kernel *kernel) {
+    if (kernel->open_count == 0 || kernel->defines.count == 0) return true;
+    for (int i = 0; i < kernel->defines.count; i++) {
+        bool known = false;
+        for (int p = 0; p < kernel->outline->parameters.count; p++)
+            known |=
+                !strcmp(kernel->outline->parameters.items[p].name, kernel->defines.items[i].name);
+        if (!known) return true;
+    }
+    return false;
+}
+
+// Likewise, another choice from a set may compile where the first does not.
+static bool has_open_sets(const tilec_kernel *kernel) {
+    Defines chosen =
+        defines_with_choices(kernel->arena, kernel->outline, &kernel->defines, &(Plan){0});
+    return chosen.count > kernel->defines.count;
+}
+
+static tilec_error *check_program(const tilec_kernel *kernel) {
+    Arena *scratch = arena_child(kernel->arena);
+    Diagnostics diags = {.text.arena = scratch};
+    tilec_error *error = NULL;
+    if (!frontend_build(scratch, &diags, kernel->program, kernel->outline, kernel->defines.items,
+                        kernel->defines.count))
+        error = error_from_diagnostics(&diags);
+    if (error && has_open_sets(kernel)) {
+        tilec_error_free(error);
+        error = translate_to_hip(kernel, scratch, &kernel->defines, 1 << VARIANT_FAST,
+                                 &(Translation){0});
+    }
+    arena_free(scratch);
+    return error;
+}
+
+static tilec_error *read_program(Arena *arena, void *context) {
+    Opening *opening = context;
+    tilec_kernel *kernel = opening->kernel;
+    for (const char *const *option = opening->options; option && *option; option++)
+        TRY(apply_option(opening, arena_printf(arena, "%s", *option)));
+    PUSH(arena, opening->import_dirs, NULL);
+
+    Diagnostics diags = {.text.arena = arena};
+    size_t length = opening->source ? strlen(opening->source) : 0;
+    const char *source = opening->source ? arena_strndup(arena, opening->source, length) : NULL;
+    kernel->program = frontend_parse(arena, &diags, arena_printf(arena, "%s", opening->path),
+                                     source, length, opening->import_dirs.items);
+    if (kernel->program)
+        kernel->outline = program_find_kernel(kernel->program, &diags, opening->kernel_name);
+    if (!kernel->outline) return error_from_diagnostics(&diags);
+    device_report(kernel->device, TILEC_REPORT_WARNING, text_string(&diags.text));
+
+    const KernelOutline *outline = kernel->outline;
+    if (outline->arguments.count > MAX_ARGUMENTS)
+        return error_new(TILEC_ERROR_PROGRAM, "'%s' has %d arguments, and the limit is %d",
+                         outline->name, outline->arguments.count, MAX_ARGUMENTS);
+    for (int i = 0; i < outline->parameters.count; i++)
+        if (!is_defined(&kernel->defines, outline->parameters.items[i].name))
+            find_sources(kernel, i);
+    if (kernel->open_count > MAX_OPEN_PARAMETERS)
+        return error_new(TILEC_ERROR_PROGRAM,
+                         "'%s' reads %d parameters from its tensors, and the limit is %d",
+                         outline->name, kernel->open_count, MAX_OPEN_PARAMETERS);
+    return can_check_now(kernel) ? check_program(kernel) : NULL;
+}
+
+static tilec_error *open_kernel(tilec_device *device, Opening opening, tilec_kernel **out) {
+    tilec_kernel *kernel = opening.kernel = calloc(1, sizeof *kernel);
+    if (!kernel) return error_out_of_memory();
+    kernel->device = device;
+    kernel->variants = BOTH_VARIANTS;
+    kernel->arena = arena_new();
+    pthread_mutex_init(&kernel->adding, NULL);
+    tilec_error *error = error_guard(kernel->arena, read_program, &opening);
+    if (error)
+        tilec_kernel_free(kernel);
+    else
+        *out = kernel;
+    return error;
+}
+
+tilec_error *tilec_compile_file(tilec_device *device, const char *path, const char *const *options,
+                                tilec_kernel **kernel) {
+    if (kernel) *kernel = NULL;
+    if (!device || !path || !kernel) return error_null_argument(__func__);
+    return open_kernel(device, (Opening){.path = path, .options = options}, kernel);
+}
+
+tilec_error *tilec_compile_string(tilec_device *device, const char *source,
+                                  const char *const *options, tilec_kernel **kernel) {
+    if (kernel) *kernel = NULL;
+    if (!device || !source || !kernel) return error_null_argument(__func__);
+    return open_kernel(device, (Opening){.path = "<string>", .source = source, .options = options},
+                       kernel);
+}
+
+void tilec_kernel_free(tilec_kernel *kernel) {
+    if (!kernel) return;
+    for (Instance *instance = kernel->instances, *next; instance; instance = next) {
+        next = instance->next;
+        instance_free(kernel->device, instance);
+    }
+    pthread_mutex_destroy(&kernel->adding);
+    arena_free(kernel->arena);
+    free(kernel);
+}

@@ -1,0 +1,98 @@
+// A compiled program: one kernel, with an instance for each set of parameters that tensors give it.
+#ifndef TILEC_RUNTIME_KERNEL_H
+#define TILEC_RUNTIME_KERNEL_H
+
+#include "frontend/frontend.h"
+#include "runtime/device.h"
+#include "runtime/signature.h"
+#include "runtime/tensor.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { MAX_OPEN_PARAMETERS = 32 };
+
+typedef enum { VARIANT_FAST, VARIANT_GENERAL, VARIANT_COUNT } Variant;
+enum { BOTH_VARIANTS = 1 << VARIANT_FAST | 1 << VARIANT_GENERAL };
+
+typedef VEC(Define) Defines;
+
+typedef struct {
+    Arena *arena;
+    const char *symbol;
+    Bytes object;
+    DeviceCode code;
+} LoadedVariant;
+
+typedef struct Instance {
+    struct Instance *next;
+    int64_t key[MAX_OPEN_PARAMETERS]; // each open parameter's size or Elem; -1 where none is given
+    Arena *arena;
+    Defines defines; // with the open parameters and the choices from sets
+    Kernel *ir;      // as the front end built it, but for `threads` and each argument's `fast`
+    Signature signature;
+    int outline_index[MAX_ARGUMENTS]; // for each of ir->arguments
+    uint64_t present;                 // the outline's arguments that it has
+    Bytes fast_source;
+
+    pthread_mutex_t loading[VARIANT_COUNT];
+    _Atomic(LoadedVariant *) variants[VARIANT_COUNT];
+} Instance;
+
+// A parameter that no -D sets stands alone as this tensor's type, or as one of its sizes.
+typedef struct {
+    int open;      // its place in Instance.key
+    int parameter; // in the outline
+    int argument;  // likewise
+    int axis;      // -1 for the type
+} ParameterSource;
+
+struct tilec_kernel {
+    tilec_device *device;
+    Arena *arena;
+    const Program *program;
+    const KernelOutline *outline;
+
+    Defines defines;
+    unsigned variants; // a bit for each that may be used
+    bool fast_math;
+    const char *dump_after, *record_folder;
+
+    int open_count;
+    VEC(ParameterSource) sources;
+
+    pthread_mutex_t adding; // readers walk the list without it
+    _Atomic(Instance *) instances;
+};
+
+// What a launch names, by the outline's numbering.
+typedef struct {
+    uint64_t named; // a bit for each argument
+    Tensor tensors[MAX_ARGUMENTS];
+    tilec_argument scalars[MAX_ARGUMENTS];
+    tilec_argument others[MAX_SIZES]; // no argument has these names, so they should be sizes
+    int other_count;
+} Given;
+
+static inline bool is_given(const Given *given, int argument) {
+    return given->named >> argument & 1;
+}
+
+// The argument's place in the outline, or -1.
+int kernel_find_argument(const tilec_kernel *kernel, const char *name);
+// Checks each argument's kind, rank and device.
+tilec_error *kernel_sort_arguments(const tilec_kernel *kernel, const tilec_argument *arguments,
+                                   int count, Given *given);
+
+// Each makes its result if this is the first call for it. Some tensors may be missing from `given`.
+tilec_error *kernel_instance(tilec_kernel *kernel, const Given *given, Instance **instance);
+tilec_error *instance_load(tilec_kernel *kernel, Instance *instance, Variant variant,
+                           const LoadedVariant **loaded);
+void instance_free(tilec_device *device, Instance *instance);
+
+// Launches on the default stream with tensors in host memory, and waits. On a GPU each tensor
+// travels by itself, so written ones must not interleave.
+tilec_error *instance_launch_from_host(tilec_kernel *kernel, Instance *instance,
+                                       const Given *given);
+
+#endif

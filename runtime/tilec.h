@@ -1,0 +1,162 @@
+// tilec's C interface: compile tile programs and launch them. docs/c-interface.md is its manual.
+//
+// A function that can fail returns NULL, or an error that the caller frees. The library never
+// exits, aborts or prints. Several threads may use one handle at once, except to free it.
+#ifndef TILEC_H
+#define TILEC_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TILEC_API __attribute__((visibility("default")))
+
+// "0.1.0"
+TILEC_API const char *tilec_version(void);
+
+// ---- Errors
+
+typedef struct tilec_error tilec_error;
+
+typedef enum {
+    TILEC_ERROR_USAGE = 1,    // an unknown option, target or device name
+    TILEC_ERROR_PROGRAM = 2,  // the source was refused
+    TILEC_ERROR_ARGUMENT = 3, // a launch's arguments or an input file were refused
+    TILEC_ERROR_KERNEL = 4,   // the kernel faulted, or the sanitizer found something
+    TILEC_ERROR_SYSTEM = 5,   // comgr, the driver, a file or memory failed
+    TILEC_ERROR_INTERNAL = 6  // a bug in tilec
+} tilec_error_kind;
+
+TILEC_API tilec_error_kind tilec_error_get_kind(const tilec_error *error);
+// Whole lines, ready to print.
+TILEC_API const char *tilec_error_message(const tilec_error *error);
+TILEC_API void tilec_error_free(tilec_error *error);
+
+// ---- Devices
+
+typedef struct tilec_device tilec_device;
+
+// `name` is "auto", "sim", "hip" or "hip:N". `options` is NULL or ends with NULL:
+//   --target=CHIP                        the chip to simulate, or that the GPU must be
+//   --sanitize --stats --step-limit=N    for the simulator
+TILEC_API tilec_error *tilec_device_open(const char *name, const char *const *options,
+                                         tilec_device **device);
+// Free the device's kernels, memory, streams and events first.
+TILEC_API void tilec_device_close(tilec_device *device);
+// "sim" or "hip:0"
+TILEC_API const char *tilec_device_name(const tilec_device *device);
+// "gfx1100"
+TILEC_API const char *tilec_device_target(const tilec_device *device);
+// Counts the GPUs. It is no error to have no GPU, or no HIP runtime.
+TILEC_API tilec_error *tilec_gpu_count(int *count);
+
+typedef enum {
+    TILEC_REPORT_WARNING = 1,  // the compiler's warnings and notes
+    TILEC_REPORT_PRINT = 2,    // what a launch's print statements wrote
+    TILEC_REPORT_STATS = 3,    // --stats
+    TILEC_REPORT_PROGRESS = 4, // "DONE/TOTAL" workgroups of a simulated launch
+    TILEC_REPORT_DUMP = 5      // --dump-after
+} tilec_report_kind;
+
+// Called on the thread that compiles or launches. It must not call tilec on the same kernel.
+typedef void tilec_listener(void *context, tilec_report_kind kind, const char *text);
+// Set it before other threads use the device. Without a listener, reports are dropped.
+TILEC_API void tilec_device_listen(tilec_device *device, tilec_listener *listener, void *context);
+
+// ---- Memory, streams and events
+// On a GPU a stream is a hipStream_t and an event a hipEvent_t, so you may pass your own.
+// NULL is the default stream. The simulator's memory is the host's, and its launches finish at
+// once.
+
+typedef void *tilec_stream;
+typedef void *tilec_event;
+
+TILEC_API tilec_error *tilec_memory_allocate(tilec_device *device, size_t bytes, void **memory);
+TILEC_API void tilec_memory_free(tilec_device *device, void *memory);
+// Both follow the stream's earlier work, and return once the bytes have arrived.
+TILEC_API tilec_error *tilec_copy_to_device(tilec_device *device, tilec_stream stream, void *to,
+                                            const void *from, size_t bytes);
+TILEC_API tilec_error *tilec_copy_to_host(tilec_device *device, tilec_stream stream, void *to,
+                                          const void *from, size_t bytes);
+
+TILEC_API tilec_error *tilec_stream_create(tilec_device *device, tilec_stream *stream);
+TILEC_API tilec_error *tilec_stream_wait(tilec_device *device, tilec_stream stream);
+TILEC_API void tilec_stream_free(tilec_device *device, tilec_stream stream);
+
+TILEC_API tilec_error *tilec_event_create(tilec_device *device, tilec_event *event);
+TILEC_API tilec_error *tilec_event_record(tilec_device *device, tilec_event event,
+                                          tilec_stream stream);
+// Waits for `end`. On the simulator this is the host's time, which says nothing of a GPU's.
+TILEC_API tilec_error *tilec_event_elapsed(tilec_device *device, tilec_event start, tilec_event end,
+                                           double *seconds);
+TILEC_API void tilec_event_free(tilec_device *device, tilec_event event);
+
+// Describes `data` on `device` as a tensor in C order. `type` is an element type of the language,
+// such as "f16"; a launch refuses any other. `shape` must outlive the result.
+TILEC_API DLTensor tilec_tensor(const tilec_device *device, void *data, const char *type, int rank,
+                                const int64_t *shape);
+
+// ---- Kernels
+
+typedef struct tilec_kernel tilec_kernel;
+
+// Parses and checks a program. Machine code is made when a launch first needs it.
+// `options` is NULL or ends with NULL:
+//   -DNAME=VALUE  --kernel=NAME  --fast-math  --import-dir=DIR
+//   --variant=fast|general  --dump-after=PASS  --record=DIR
+TILEC_API tilec_error *tilec_compile_file(tilec_device *device, const char *path,
+                                          const char *const *options, tilec_kernel **kernel);
+TILEC_API tilec_error *tilec_compile_string(tilec_device *device, const char *source,
+                                            const char *const *options, tilec_kernel **kernel);
+// Its launches must have finished.
+TILEC_API void tilec_kernel_free(tilec_kernel *kernel);
+
+// `format` is "hsaco", "hip", "asm" or "ir". A NUL follows the bytes; release them with free().
+TILEC_API tilec_error *tilec_emit(tilec_kernel *kernel, const char *format, char **bytes,
+                                  size_t *size);
+
+typedef enum {
+    TILEC_ARGUMENT_TENSOR = 1,
+    TILEC_ARGUMENT_INTEGER = 2, // also a bool, or a run-time size that no tensor gives
+    TILEC_ARGUMENT_REAL = 3
+} tilec_argument_kind;
+
+typedef struct {
+    const char *name;
+    tilec_argument_kind kind;
+    const DLTensor *tensor;
+    int64_t integer;
+    double real;
+} tilec_argument;
+
+static inline tilec_argument tilec_tensor_argument(const char *name, const DLTensor *tensor) {
+    tilec_argument argument = {name, TILEC_ARGUMENT_TENSOR, tensor, 0, 0};
+    return argument;
+}
+
+static inline tilec_argument tilec_integer_argument(const char *name, int64_t value) {
+    tilec_argument argument = {name, TILEC_ARGUMENT_INTEGER, NULL, value, 0};
+    return argument;
+}
+
+static inline tilec_argument tilec_real_argument(const char *name, double value) {
+    tilec_argument argument = {name, TILEC_ARGUMENT_REAL, NULL, 0, value};
+    return argument;
+}
+
+// Checks the arguments, which may come in any order, and queues the kernel on the stream.
+TILEC_API tilec_error *tilec_launch(tilec_kernel *kernel, tilec_stream stream,
+                                    const tilec_argument *arguments, int count);
+// Compiles and loads what that launch would need, and launches nothing.
+TILEC_API tilec_error *tilec_prepare(tilec_kernel *kernel, const tilec_argument *arguments,
+                                     int count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

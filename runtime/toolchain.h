@@ -1,0 +1,22 @@
+// Running comgr, always in a worker process. Results are in `arena`, which must be under a guard.
+#ifndef TILEC_RUNTIME_TOOLCHAIN_H
+#define TILEC_RUNTIME_TOOLCHAIN_H
+
+#include "runtime/cache.h"
+#include "runtime/error.h"
+
+typedef struct {
+    char worker[PATH_MAX], comgr[PATH_MAX]; // "" if missing, which is an error only once needed
+    CacheKey identity;                      // of the builds of tilec and comgr
+    Cache *cache;
+} Toolchain;
+
+tilec_error *toolchain_open(Toolchain *toolchain);
+void toolchain_close(Toolchain *toolchain);
+
+// An action of runtime/worker/protocol.h. `options` is NULL or ends with NULL. Nothing is cached.
+tilec_error *toolchain_run(const Toolchain *toolchain, Arena *arena, const char *action,
+                           const char *target, const char *const *options, Bytes input,
+                           Bytes *output);
+
+#endif

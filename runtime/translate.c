@@ -1,0 +1,277 @@
+#include "runtime/translate.h"
+
+#include "codegen/codegen.h"
+#include "ir/print.h"
+#include "passes/passes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Past this many combinations, the first one's error is reported.
+enum { MAX_TRIED_CHOICES = 1024 };
+
+typedef struct {
+    Kernel *variants[VARIANT_COUNT];
+    int count;
+    Plan plan;
+    Text warnings;
+} Lowered;
+
+bool is_defined(const Defines *defines, const char *name) {
+    for (int i = 0; i < defines->count; i++)
+        if (strcmp(defines->items[i].name, name) == 0) return true;
+    return false;
+}
+
+static int open_sets(const KernelOutline *outline, const Defines *defines,
+                     const ParameterOutline *sets[MAX_SETS]) {
+    int count = 0;
+    for (int i = 0; i < outline->parameters.count && count < MAX_SETS; i++) {
+        const ParameterOutline *parameter = &outline->parameters.items[i];
+        if (parameter->choices.count > 1 && !is_defined(defines, parameter->name))
+            sets[count++] = parameter;
+    }
+    return count;
+}
+
+Defines defines_with_choices(Arena *arena, const KernelOutline *outline, const Defines *defines,
+                             const Plan *plan) {
+    Defines all = {0};
+    for (int i = 0; i < defines->count; i++) PUSH(arena, all, defines->items[i]);
+    const ParameterOutline *sets[MAX_SETS];
+    int count = open_sets(outline, defines, sets);
+    for (int i = 0; i < count; i++)
+        PUSH(arena, all, ((Define){sets[i]->name, sets[i]->choices.items[plan->choices[i]]}));
+    return all;
+}
+
+// The second variant mostly repeats the first one's warnings.
+static void keep_new_warnings(Text *warnings, Diagnostics *diags) {
+    if (!strstr(text_string(warnings), text_string(&diags->text)))
+        text_append(warnings, diags->text.chars, diags->text.length);
+    *diags = (Diagnostics){.text.arena = warnings->arena};
+}
+
+static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                                  Variant variant, bool dumping, Lowered *lowered) {
+    Diagnostics diags = {.text.arena = arena};
+    Kernel *ir = frontend_build(arena, &diags, kernel->program, kernel->outline, defines->items,
+                                defines->count);
+    if (!ir) return error_from_diagnostics(&diags);
+    keep_new_warnings(&lowered->warnings, &diags);
+    Text dump = {.arena = arena};
+    PassOptions options = {.target = kernel->device->target,
+                           .fast_variant = variant == VARIANT_FAST,
+                           .fast_math = kernel->fast_math,
+                           .dump_after = dumping ? kernel->dump_after : NULL,
+                           .dump = &dump};
+    bool done = passes_run(ir, &options, &diags);
+    device_report(kernel->device, TILEC_REPORT_DUMP, text_string(&dump));
+    if (!done) return error_from_diagnostics(&diags);
+    keep_new_warnings(&lowered->warnings, &diags);
+    lowered->variants[lowered->count++] = ir;
+    lowered->plan.threads = ir->threads;
+    for (int i = 0; variant == VARIANT_FAST && i < ir->arguments.count; i++)
+        lowered->plan.fast[i] = ir->arguments.items[i].fast;
+    return NULL;
+}
+
+// With the choices in lowered->plan.
+static tilec_error *lower_variants(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                                   unsigned variants, bool dumping, Lowered *lowered) {
+    Defines all = defines_with_choices(arena, kernel->outline, defines, &lowered->plan);
+    lowered->count = 0;
+    lowered->warnings = (Text){.arena = arena};
+    for (Variant variant = 0; variant < VARIANT_COUNT; variant++)
+        if (variants >> variant & 1)
+            TRY(lower_variant(kernel, arena, &all, variant, dumping, lowered));
+    return NULL;
+}
+
+static bool next_choices(const ParameterOutline *const *sets, int count, int *choices) {
+    for (int i = count - 1; i >= 0; i--) {
+        if (++choices[i] < sets[i]->choices.count) return true;
+        choices[i] = 0;
+    }
+    return false;
+}
+
+// Takes the first combination with which both variants compile, so that they agree on it.
+static tilec_error *choose(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                           Plan *plan) {
+    const ParameterOutline *sets[MAX_SETS];
+    int count = open_sets(kernel->outline, defines, sets);
+    if (count == 0) return NULL;
+    for (int tried = 0; tried < MAX_TRIED_CHOICES; tried++) {
+        Arena *scratch = arena_child(arena);
+        Lowered trial = {.plan = *plan};
+        tilec_error *error = lower_variants(kernel, scratch, defines, BOTH_VARIANTS, false, &trial);
+        arena_free(scratch);
+        if (tilec_error_get_kind(error) != TILEC_ERROR_PROGRAM) return error;
+        tilec_error_free(error);
+        if (!next_choices(sets, count, plan->choices)) break;
+    }
+    Lowered first = {0};
+    tilec_error *error = lower_variants(kernel, arena, defines, BOTH_VARIANTS, false, &first);
+    return error ? error_append(error, "note: this is with each set's first choice; no other "
+                                       "choice that was tried compiles either\n")
+                 : NULL;
+}
+
+static tilec_error *lower(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                          unsigned variants, Lowered *lowered) {
+    TRY(choose(kernel, arena, defines, &lowered->plan));
+    return lower_variants(kernel, arena, defines, variants, true, lowered);
+}
+
+static bool wants_lines(const tilec_kernel *kernel) {
+    return kernel->device->simulation.sanitize;
+}
+
+static CacheKey start_key(const tilec_kernel *kernel, const char *kind) {
+    CacheKey key = kernel->device->toolchain.identity;
+    key_mix_string(&key, kind);
+    key_mix_string(&key, kernel->device->target->name);
+    key_mix_string(&key, wants_lines(kernel) ? "lines" : "");
+    return key;
+}
+
+static CacheKey source_key(const tilec_kernel *kernel, const Defines *defines, unsigned variants) {
+    CacheKey key = start_key(kernel, "source");
+    int counts[] = {program_source_count(kernel->program), defines->count, (int)variants,
+                    kernel->fast_math};
+    key_mix(&key, counts, sizeof counts);
+    for (int i = 0; i < counts[0]; i++) {
+        const Source *source = program_source(kernel->program, i);
+        key_mix_string(&key, source->path);
+        key_mix(&key, source->text, source->length);
+    }
+    key_mix_string(&key, kernel->outline->name);
+    for (int i = 0; i < defines->count; i++) {
+        key_mix_string(&key, defines->items[i].name);
+        key_mix_string(&key, defines->items[i].value);
+    }
+    return key;
+}
+
+// An entry is the Plan, the warnings, a NUL and the source.
+static tilec_error *make_entry(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                               unsigned variants, Bytes *entry) {
+    Lowered lowered = {0};
+    TRY(lower(kernel, arena, defines, variants, &lowered));
+    Text source = {.arena = arena}, whole = {.arena = arena};
+    codegen_hip(&source, lowered.variants, lowered.count,
+                &(CodegenOptions){.line_directives = wants_lines(kernel)});
+    text_append(&whole, (const char *)&lowered.plan, sizeof lowered.plan);
+    text_append(&whole, text_string(&lowered.warnings), lowered.warnings.length + 1);
+    text_append(&whole, text_string(&source), source.length);
+    *entry = (Bytes){text_string(&whole), whole.length};
+    return NULL;
+}
+
+tilec_error *translate_to_hip(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                              unsigned variants, Translation *translation) {
+    Cache *cache = kernel->device->toolchain.cache;
+    CacheKey key = source_key(kernel, defines, variants);
+    Bytes entry = {0};
+    if (kernel->dump_after || !cache_find(cache, arena, key, &entry)) {
+        TRY(make_entry(kernel, arena, defines, variants, &entry));
+        cache_store(cache, key, entry);
+    }
+    memcpy(&translation->plan, entry.data, sizeof translation->plan);
+    translation->warnings = entry.data + sizeof translation->plan;
+    const char *source = translation->warnings + strlen(translation->warnings) + 1;
+    translation->source = (Bytes){source, (size_t)(entry.data + entry.size - source)};
+    return NULL;
+}
+
+static void warn_of_spills(const tilec_kernel *kernel, Arena *arena, Bytes code) {
+    SimError why;
+    SimObject *object =
+        kernel->device->listener ? sim_object_read(code.data, code.size, &why) : NULL;
+    if (!object) return;
+    Diagnostics diags = {.text.arena = arena};
+    for (int i = 0; i < sim_object_kernel_count(object); i++) {
+        const SimKernel *compiled = sim_object_kernel(object, i);
+        if (compiled->vgpr_spills)
+            diag_warning(&diags, (Span){0},
+                         "'%s' spills %u registers to memory on %s, which is slow", compiled->name,
+                         compiled->vgpr_spills, kernel->device->target->name);
+    }
+    sim_object_free(object);
+    if (diags.warnings) diag_help(&diags, "use smaller tiles, fewer stages or more threads");
+    device_report(kernel->device, TILEC_REPORT_WARNING, text_string(&diags.text));
+}
+
+static HipUnit unit_of(const tilec_kernel *kernel, Bytes source) {
+    return (HipUnit){kernel->device->target->name, source, wants_lines(kernel)};
+}
+
+tilec_error *translate_to_object(const tilec_kernel *kernel, Arena *arena, Bytes source,
+                                 Bytes *object) {
+    const Toolchain *toolchain = &kernel->device->toolchain;
+    CacheKey key = start_key(kernel, "object");
+    key_mix(&key, source.data, source.size);
+    if (!cache_find(toolchain->cache, arena, key, object)) {
+        HipUnit unit = unit_of(kernel, source);
+        TRY(code_object_compile(toolchain, arena, &unit, object, NULL));
+        cache_store(toolchain->cache, key, *object);
+    }
+    warn_of_spills(kernel, arena, *object);
+    return NULL;
+}
+
+// ---- tilec_emit
+
+typedef struct {
+    const tilec_kernel *kernel;
+    const char *format;
+    char **bytes;
+    size_t *size;
+} Emission;
+
+static tilec_error *emit_ir(const tilec_kernel *kernel, Arena *arena, Bytes *result) {
+    Lowered lowered = {0};
+    TRY(lower(kernel, arena, &kernel->defines, kernel->variants, &lowered));
+    device_report(kernel->device, TILEC_REPORT_WARNING, text_string(&lowered.warnings));
+    Text text = {.arena = arena};
+    for (int i = 0; i < lowered.count; i++) ir_print(&text, lowered.variants[i]);
+    *result = (Bytes){text_string(&text), text.length};
+    return NULL;
+}
+
+static tilec_error *emit_bytes(const tilec_kernel *kernel, Arena *arena, const char *format,
+                               Bytes *result) {
+    if (strcmp(format, "ir") == 0) return emit_ir(kernel, arena, result);
+    bool object = strcmp(format, "hsaco") == 0, assembly = strcmp(format, "asm") == 0;
+    if (!object && !assembly && strcmp(format, "hip") != 0)
+        return error_new(TILEC_ERROR_USAGE, "cannot emit '%s': use hsaco, hip, asm or ir", format);
+    Translation translation;
+    TRY(translate_to_hip(kernel, arena, &kernel->defines, kernel->variants, &translation));
+    device_report(kernel->device, TILEC_REPORT_WARNING, translation.warnings);
+    *result = translation.source;
+    if (object) return translate_to_object(kernel, arena, translation.source, result);
+    if (!assembly) return NULL;
+    HipUnit unit = unit_of(kernel, translation.source);
+    Bytes code;
+    TRY(code_object_compile(&kernel->device->toolchain, arena, &unit, &code, result));
+    warn_of_spills(kernel, arena, code);
+    return NULL;
+}
+
+static tilec_error *emit(Arena *arena, void *context) {
+    const Emission *emission = context;
+    Bytes result = {"", 0};
+    TRY(emit_bytes(emission->kernel, arena, emission->format, &result));
+    char *copy = calloc(result.size + 1, 1);
+    if (!copy) return error_out_of_memory();
+    *emission->bytes = memcpy(copy, result.data, result.size);
+    if (emission->size) *emission->size = result.size;
+    return NULL;
+}
+
+tilec_error *tilec_emit(tilec_kernel *kernel, const char *format, char **bytes, size_t *size) {
+    if (!kernel || !format || !bytes) return error_null_argument(__func__);
+    *bytes = NULL;
+    return error_guard_briefly(emit, &(Emission){kernel, format, bytes, size});
+}

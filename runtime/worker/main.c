@@ -1,0 +1,91 @@
+// The process in which comgr runs, so that it may abort, and hold its global lock, at no one's
+// cost.
+#include "runtime/worker/comgr.h"
+#include "runtime/worker/protocol.h"
+#include "support/basics.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+typedef struct {
+    Arena *arena;
+    char **words;
+    int word_count;
+    FILE *result;
+} Request;
+
+// comgr fails if it cannot make a folder in TMPDIR.
+static void choose_temporary_folder(void) {
+    const char *folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
+    for (int i = 0; i < COUNT(folders); i++) {
+        if (!folders[i] || access(folders[i], W_OK | X_OK) != 0) continue;
+        if (i > 0) setenv("TMPDIR", folders[i], 1);
+        return;
+    }
+}
+
+static void disassemble(Comgr *comgr, Bytes object, FILE *out) {
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory((char *)object.data, object.size);
+    if (!elf) worker_fail("%s", elf_errmsg(-1));
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR)) continue;
+        Elf_Data *data = elf_rawdata(section, NULL);
+        if (data && data->d_buf) comgr_disassemble(comgr, (Bytes){data->d_buf, data->d_size}, out);
+    }
+    elf_end(elf);
+}
+
+static void probe(Comgr *comgr, FILE *out) {
+    static const char source[] = "#if __clang_major__ < 19\n"
+                                 "#error its LLVM is older than 19\n"
+                                 "#endif\n"
+                                 "extern \"C\" __attribute__((global)) void probe() {}\n";
+    comgr_compile(comgr, (Bytes){source, sizeof source - 1}, NULL, 0, false);
+    fprintf(out, "%s\n", comgr_version(comgr));
+}
+
+static bool serve(void *context) {
+    Request *request = context;
+    const char *action = request->words[2];
+    Comgr *comgr = comgr_open(request->arena, request->words[1], request->words[3]);
+    Bytes input = {0}, output = {"", 0};
+    if (strcmp(action, "probe") == 0) {
+        probe(comgr, request->result);
+    } else if (!file_read_descriptor(request->arena, STDIN_FILENO, SIZE_MAX, &input)) {
+        worker_fail("cannot read the input: %s", strerror(errno));
+    } else if (strcmp(action, "hsaco") == 0 || strcmp(action, "asm") == 0) {
+        output = comgr_compile(comgr, input, request->words + 4, request->word_count - 4,
+                               strcmp(action, "asm") == 0);
+    } else if (strcmp(action, "assemble") == 0) {
+        output = comgr_assemble(comgr, input);
+    } else if (strcmp(action, "disassemble") == 0) {
+        disassemble(comgr, input, request->result);
+    } else {
+        worker_fail("there is no action '%s'", action);
+    }
+    fwrite(output.data, 1, output.size, request->result);
+    return fflush(request->result) == 0 && !ferror(request->result) &&
+           fputs(WORKER_TRAILER, request->result) >= 0 && fflush(request->result) == 0;
+}
+
+int main(int argc, char **argv) {
+    Request request = {arena_new(), argv, argc, fdopen(WORKER_RESULT_DESCRIPTOR, "w")};
+    if (argc < 4 || !request.arena || !request.result)
+        worker_fail("tilec-worker is a part of tilec, which runs it itself");
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    setenv("AMD_COMGR_CACHE", "0", 0); // tilec has its own
+    choose_temporary_folder();
+    bool exhausted;
+    if (!arena_guard(request.arena, serve, &request, &exhausted))
+        worker_fail("%s", exhausted ? "out of memory" : strerror(errno));
+    _exit(0); // LLVM's destructors would only take time
+}
