@@ -1,0 +1,137 @@
+// The checker walks a kernel's syntax once, working out what is known at compile time and building
+// IR for the rest. Functions are checked anew at each call, where they are inlined.
+#ifndef TILEC_FRONTEND_CHECKER_H
+#define TILEC_FRONTEND_CHECKER_H
+
+#include "frontend/ast.h"
+#include "frontend/limits.h"
+#include "frontend/suggest.h"
+#include "frontend/value.h"
+#include "ir/build.h"
+
+typedef struct {
+    const Symbol *symbol;
+    Value value;
+    Span span;
+    int hidden; // what Checker.innermost held before
+} Binding;
+
+typedef struct Loop {
+    struct Loop *outer;
+    bool has_break, has_return;
+} Loop;
+
+// A `return` in a function: it ends `block`.
+typedef struct {
+    Block *block;
+    Span span;
+    Value value;
+    bool in_loop;
+} Exit;
+
+// The kernel's body, or one inlined call.
+typedef struct Frame {
+    struct Frame *caller;
+    const Function *function; // NULL in the kernel
+    Span call;
+    int first_binding;
+    Loop *loop;
+    VEC(Exit) exits;
+    VEC(Op *) escapes; // an `if` without its condition after each inner loop that holds a return
+} Frame;
+
+typedef struct {
+    bool is_known;
+    uint64_t parameters; // a bit for each that the function writes to
+} Writes;
+
+struct Checker {
+    Arena *scratch;
+    Diagnostics *diags;
+    const Program *program;
+    Builder b; // its span is that of the syntax being checked
+
+    VEC(Binding) bindings;
+    int scope;      // the first binding of the innermost block
+    int *innermost; // by symbol: 1 + its place in `bindings`, or 0
+    Value *globals; // by symbol; VALUE_UNSET if there is none
+    Frame *frame;
+    Writes *writes;          // by function
+    VEC(Op *) launch_copies; // by the id of an operation of the body
+
+    int depth, steps;
+    VEC(Span) reported;
+    bool failed, stopped;
+    bool last_error_shown;
+};
+
+// ---- report.c
+#define CHECKER_FORMAT(at) __attribute__((format(printf, at, (at) + 1)))
+// An error at the syntax being checked, or at `span`. Both return a VALUE_ERROR.
+Value fail(Checker *c, const char *format, ...) CHECKER_FORMAT(2);
+Value fail_at(Checker *c, Span span, const char *format, ...) CHECKER_FORMAT(3);
+void help(Checker *c, const char *format, ...) CHECKER_FORMAT(2);
+void offer(Checker *c, const Suggestion *suggestion);
+// One level deeper, at `span`. False past a limit; otherwise `leave` must follow.
+bool enter(Checker *c, Span span, Span *outer);
+void leave(Checker *c, Span outer);
+
+// ---- scope.c
+int scope_open(Checker *c);
+void scope_close(Checker *c, int outer);
+void declare(Checker *c, const Symbol *symbol, Span span, Value value);
+// VALUE_UNSET if there is no such name.
+Value lookup(Checker *c, const Symbol *symbol);
+Value lookup_global(Checker *c, const Symbol *symbol);
+Value fail_unknown_name(Checker *c, const Symbol *symbol);
+
+// ---- expression.c
+// What names a tensor, a variable or a part of one gives a VALUE_PLACE, which is not yet read.
+Value check_place(Checker *c, const Expr *expr);
+// Reads a place, unless it is a view.
+Value check_value(Checker *c, const Expr *expr);
+// A scalar or a tile.
+Value check_number(Checker *c, const Expr *expr);
+// A scalar bool.
+Value check_condition(Checker *c, const Expr *expr);
+// An integer that is known at compile time.
+bool check_integer(Checker *c, const Expr *expr, const char *what, int low, int high, int *out);
+// `where`, which checks only one side if the condition is known at compile time.
+Value check_choice(Checker *c, const Expr *condition, const Expr *yes, const Expr *no);
+
+// ---- index.c
+Value check_index(Checker *c, const Expr *expr);
+
+// ---- builtins.c
+// A predefined type, constant or function; VALUE_UNSET if there is none.
+Value builtin_named(Checker *c, const char *name);
+void builtin_suggest(Suggestion *suggestion);
+Value builtin_call(Checker *c, const Builtin *builtin, const Expr *call);
+// A bit for each parameter that it writes to.
+uint64_t builtin_writes(const Builtin *builtin);
+
+// ---- call.c
+Value check_call(Checker *c, const Expr *call);
+// Gives each of `count` parameters its argument by position or label, or leaves it NULL.
+bool match_arguments(Checker *c, const Expr *call, const char *const *names, int count,
+                     const Expr **matched);
+
+// ---- statement.c
+// Checks statements in a new scope. False if control cannot reach their end.
+bool check_block(Checker *c, const Stmt *first);
+void check_let(Checker *c, const Stmt *let);
+// Sets found[i] to the clause called names[i]. Any other clause is an error.
+void match_clauses(Checker *c, const Expr *first, const char *const *names, int count,
+                   const Expr **found);
+// The integer in a clause such as threads(128), or `absent`.
+int clause_integer(Checker *c, const Expr *clause, int low, int high, int absent);
+
+// ---- parameters.c
+void check_parameters(Checker *c, const KernelSyntax *kernel, const Define *defines, int count);
+
+// ---- launch.c
+// The same scalar in Kernel.launch, or NULL after saying why `what` is not known at launch.
+Op *launch_copy(Checker *c, Value value, Span span, const char *what);
+void check_require(Checker *c, const Stmt *require);
+
+#endif

@@ -1,0 +1,83 @@
+// A kernel's compile-time parameters: their defaults, and the values given with -D.
+#include "frontend/checker.h"
+#include "frontend/syntax.h"
+
+#include <string.h>
+
+typedef enum { KIND_OTHER, KIND_INTEGER, KIND_FLOAT, KIND_BOOL, KIND_TYPE } Kind;
+
+static Kind kind_of(Value value) {
+    if (value.kind == VALUE_TYPE) return value.type->rank ? KIND_OTHER : KIND_TYPE;
+    if (!is_constant(value)) return KIND_OTHER;
+    if (value.elem == ELEM_BOOL) return KIND_BOOL;
+    return elem_is_float(value.elem) ? KIND_FLOAT : KIND_INTEGER;
+}
+
+static Value check_default(Checker *c, const Expr *expr) {
+    Value value = check_value(c, expr);
+    if (is_error(value) || kind_of(value) != KIND_OTHER) return value;
+    return fail_at(c, expr->span,
+                   "a parameter is an integer, a float, a bool or an element type, not %s",
+                   describe(c, value));
+}
+
+static Value parse_define(Checker *c, const char *text) {
+    bool is_float;
+    Scalar number;
+    if (parse_number(text, &is_float, &number))
+        return is_float ? float_literal(number.f) : integer_literal(number.i);
+    if (strcmp(text, "-inf") == 0) return apply_unary(c, OPERATOR_NEGATE, builtin_named(c, "inf"));
+    return builtin_named(c, text);
+}
+
+// The default says what kind of value a parameter holds.
+static Value check_define(Checker *c, const Declaration *parameter, const char *text) {
+    static const char *const wanted[] = {"a number, true, false or an element type", "an integer",
+                                         "a number", "true or false",
+                                         "an element type such as f16"};
+    for (const Expr *choice = parameter->values; parameter->is_set && choice; choice = choice->next)
+        if (strlen(text) == (size_t)choice->span.length &&
+            memcmp(text, choice->span.source->text + choice->span.offset, strlen(text)) == 0)
+            return check_default(c, choice);
+    Kind kind = parameter->values ? kind_of(check_default(c, parameter->values)) : KIND_OTHER;
+    Value value = parse_define(c, text);
+    Kind given = kind_of(value);
+    if (given != KIND_OTHER && (given == kind || kind == KIND_OTHER)) return value;
+    if (given == KIND_INTEGER && kind == KIND_FLOAT) return float_literal((double)value.constant.i);
+    if (given == KIND_INTEGER && kind == KIND_BOOL && (uint64_t)value.constant.i <= 1)
+        return bool_value(value.constant.i);
+    fail_at(c, parameter->span, "parameter '%s' must be %s, not '%s'", parameter->symbol->text,
+            wanted[kind], text);
+    Suggestion suggestion = {.wanted = text};
+    if (given == KIND_OTHER) builtin_suggest(&suggestion);
+    offer(c, &suggestion);
+    return ERROR_VALUE;
+}
+
+static void check_define_name(Checker *c, const KernelSyntax *kernel, const char *name) {
+    Suggestion suggestion = {.wanted = name};
+    Text names = {.arena = c->scratch};
+    for (const Declaration *p = kernel->parameters; p; p = p->next) {
+        if (strcmp(p->symbol->text, name) == 0) return;
+        suggestion_consider(&suggestion, p->symbol->text);
+        text_printf(&names, "%s%s", names.length ? ", " : "", p->symbol->text);
+    }
+    fail_at(c, (Span){0}, "kernel '%s' has no parameter '%s'; it has %s", kernel->symbol->text,
+            name, names.length ? text_string(&names) : "none");
+    offer(c, &suggestion);
+}
+
+void check_parameters(Checker *c, const KernelSyntax *kernel, const Define *defines, int count) {
+    for (int i = 0; i < count; i++) check_define_name(c, kernel, defines[i].name);
+    for (const Declaration *p = kernel->parameters; p; p = p->next) {
+        const char *name = p->symbol->text, *text = NULL;
+        for (int i = 0; i < count; i++)
+            if (strcmp(defines[i].name, name) == 0) text = defines[i].value;
+        Value value = text        ? check_define(c, p, text)
+                      : p->values ? check_default(c, p->values)
+                                  : fail_at(c, p->span,
+                                            "parameter '%s' has no default; set it with -D %s=...",
+                                            name, name);
+        declare(c, p->symbol, p->span, value);
+    }
+}

@@ -1,0 +1,210 @@
+// Reading a file with its imports, and outlining its kernels.
+#include "frontend/limits.h"
+#include "frontend/source.h"
+#include "frontend/suggest.h"
+#include "frontend/syntax.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct {
+    dev_t device;
+    ino_t inode;
+    bool is_open; // its imports are being read
+} File;
+
+typedef struct {
+    Arena *arena;
+    Diagnostics *diags;
+    const char *const *import_dirs;
+    Program *program;
+    VEC(File *) files;
+    size_t bytes;
+} Loader;
+
+static bool load(Loader *loader, const Source *source, int depth);
+
+static File *note_file(Loader *loader, const struct stat *status) {
+    File *file = NEW(loader->arena, File);
+    *file = (File){status->st_dev, status->st_ino, true};
+    PUSH(loader->arena, loader->files, file);
+    return file;
+}
+
+static const char *find_import(Loader *loader, const Expr *import, struct stat *status) {
+    const char *importer = import->span.source->path, *slash = strrchr(importer, '/');
+    bool is_absolute = import->text[0] == '/';
+    int folder = slash && !is_absolute ? (int)(slash + 1 - importer) : 0;
+    const char *path = arena_printf(loader->arena, "%.*s%s", folder, importer, import->text);
+    for (const char *const *dir = loader->import_dirs; stat(path, status) != 0; dir++) {
+        if (is_absolute || !dir || !*dir) return NULL;
+        path = arena_printf(loader->arena, "%s/%s", *dir, import->text);
+    }
+    return path;
+}
+
+static bool load_import(Loader *loader, const Expr *import, int depth) {
+    Diagnostics *diags = loader->diags;
+    struct stat status;
+    const char *path = find_import(loader, import, &status);
+    if (!path) return diag_error(diags, import->span, "cannot find '%s' to import", import->text);
+    if (!S_ISREG(status.st_mode))
+        return diag_error(diags, import->span, "cannot import '%s': it is not a file", path);
+    for (int i = 0; i < loader->files.count; i++) {
+        const File *file = loader->files.items[i];
+        if (file->device != status.st_dev || file->inode != status.st_ino) continue;
+        return !file->is_open ||
+               diag_error(diags, import->span, "'%s' imports itself through this cycle", path);
+    }
+    if (depth > MAX_IMPORT_DEPTH)
+        return diag_error(diags, import->span, "imports nest deeper than the limit of %d",
+                          MAX_IMPORT_DEPTH);
+    if (loader->program->sources.count == MAX_SOURCE_FILES)
+        return diag_error(diags, import->span, "over the limit of %d files", MAX_SOURCE_FILES);
+    const Source *source = source_read(loader->arena, diags, import->span, path);
+    if (!source) return false;
+    if (loader->bytes + source->length > MAX_SOURCE_BYTES)
+        return diag_error(diags, import->span,
+                          "with this import the program is over the limit of 1 MiB of source");
+    File *file = note_file(loader, &status);
+    bool loaded = load(loader, source, depth);
+    file->is_open = false;
+    return loaded;
+}
+
+static bool load(Loader *loader, const Source *source, int depth) {
+    Arena *arena = loader->arena;
+    Program *program = loader->program;
+    PUSH(arena, program->sources, source);
+    loader->bytes += source->length;
+    Parser parser = {.arena = arena, .diags = loader->diags, .program = program, .source = source};
+    if (!syntax_parse(&parser)) return false;
+    for (int i = 0; i < parser.imports.count; i++)
+        if (!load_import(loader, parser.imports.items[i], depth + 1)) return false;
+    for (int i = 0; i < parser.constants.count; i++)
+        PUSH(arena, program->constants, parser.constants.items[i]);
+    for (int i = 0; depth == 0 && i < parser.kernels.count; i++)
+        PUSH(arena, program->kernels, parser.kernels.items[i]);
+    return true;
+}
+
+static bool define_once(Loader *loader, Span *defined, const Symbol *symbol, Span span) {
+    Span first = defined[symbol->id];
+    defined[symbol->id] = span;
+    if (!first.source) return true;
+    diag_error(loader->diags, span, "'%s' is defined twice", symbol->text);
+    diag_note(loader->diags, first, "the other definition is here");
+    return false;
+}
+
+// Functions and constants share their names across all files. Kernels have names of their own.
+static bool check_names(Loader *loader) {
+    const Program *program = loader->program;
+    Span *defined = NEW_ARRAY(loader->arena, Span, program->symbols.count);
+    for (int i = 0; i < program->functions.count; i++) {
+        const Function *function = program->functions.items[i];
+        if (!define_once(loader, defined, function->symbol, function->span)) return false;
+    }
+    for (int i = 0; i < program->constants.count; i++)
+        for (const Expr *name = program->constants.items[i]->targets; name; name = name->next)
+            if (!define_once(loader, defined, name->symbol, name->span)) return false;
+    memset(defined, 0, (size_t)program->symbols.count * sizeof *defined);
+    for (int i = 0; i < program->kernels.count; i++) {
+        const KernelSyntax *kernel = program->kernels.items[i];
+        if (!define_once(loader, defined, kernel->symbol, kernel->span)) return false;
+    }
+    return true;
+}
+
+static int parameter_named(const KernelSyntax *kernel, const Expr *expr) {
+    int number = 0;
+    for (const Declaration *p = kernel->parameters; p && expr->kind == EXPR_NAME; p = p->next) {
+        if (p->symbol == expr->symbol) return number;
+        number++;
+    }
+    return -1;
+}
+
+static ArgumentOutline outline_argument(const KernelSyntax *kernel, const Declaration *argument) {
+    const Expr *type = argument->type;
+    ArgumentOutline outline = {.name = argument->symbol->text,
+                               .is_tensor = type->kind == EXPR_INDEX,
+                               .is_optional = argument->condition != NULL,
+                               .mode = argument->mode};
+    outline.type_parameter = parameter_named(kernel, outline.is_tensor ? type->left : type);
+    for (int axis = 0; axis < MAX_RANK; axis++) outline.size_parameter[axis] = -1;
+    for (const Expr *size = outline.is_tensor ? type->right : NULL; size && outline.rank < MAX_RANK;
+         size = size->next)
+        outline.size_parameter[outline.rank++] = parameter_named(kernel, size);
+    return outline;
+}
+
+static void outline_kernel(Arena *arena, KernelSyntax *kernel) {
+    KernelOutline *outline = &kernel->outline;
+    outline->name = kernel->symbol->text;
+    for (const Declaration *p = kernel->parameters; p; p = p->next) {
+        ParameterOutline parameter = {.name = p->symbol->text};
+        for (const Expr *choice = p->is_set ? p->values : NULL; choice; choice = choice->next) {
+            const char *text = choice->span.source->text + choice->span.offset;
+            PUSH(arena, parameter.choices, arena_strndup(arena, text, (size_t)choice->span.length));
+        }
+        PUSH(arena, outline->parameters, parameter);
+    }
+    for (const Declaration *argument = kernel->arguments; argument; argument = argument->next)
+        PUSH(arena, outline->arguments, outline_argument(kernel, argument));
+}
+
+const Program *frontend_parse(Arena *arena, Diagnostics *diags, const char *path, const char *bytes,
+                              size_t length, const char *const *import_dirs) {
+    Program *program = NEW(arena, Program);
+    Loader loader = {arena, diags, import_dirs, program, {0}, 0};
+    const Source *source = bytes ? source_decode(arena, diags, (Span){0}, path, bytes, length)
+                                 : source_read(arena, diags, (Span){0}, path);
+    struct stat status;
+    if (stat(path, &status) == 0) note_file(&loader, &status);
+    if (!source || !load(&loader, source, 0) || !check_names(&loader)) return NULL;
+    for (int i = 0; i < program->kernels.count; i++)
+        outline_kernel(arena, program->kernels.items[i]);
+    return program;
+}
+
+int program_source_count(const Program *program) {
+    return program->sources.count;
+}
+
+const Source *program_source(const Program *program, int index) {
+    return program->sources.items[index];
+}
+
+int program_kernel_count(const Program *program) {
+    return program->kernels.count;
+}
+
+const KernelOutline *program_kernel(const Program *program, int index) {
+    return &program->kernels.items[index]->outline;
+}
+
+const KernelOutline *program_find_kernel(const Program *program, Diagnostics *diags,
+                                         const char *name) {
+    int count = program->kernels.count;
+    if (!name && count == 1) return program_kernel(program, 0);
+    Text names = {.arena = diags->text.arena};
+    Suggestion suggestion = {.wanted = name ? name : ""};
+    for (int i = 0; i < count; i++) {
+        const KernelOutline *kernel = program_kernel(program, i);
+        if (name && strcmp(kernel->name, name) == 0) return kernel;
+        text_printf(&names, "%s%s", i ? ", " : "", kernel->name);
+        suggestion_consider(&suggestion, kernel->name);
+    }
+    const char *path = program_source(program, 0)->path;
+    if (count == 0)
+        diag_error(diags, (Span){0}, "'%s' has no kernel", path);
+    else if (name)
+        diag_error(diags, (Span){0}, "'%s' has no kernel '%s'; it has %s", path, name,
+                   text_string(&names));
+    else
+        diag_error(diags, (Span){0}, "'%s' has %d kernels; choose one with --kernel: %s", path,
+                   count, text_string(&names));
+    suggestion_offer(&suggestion, diags);
+    return NULL;
+}

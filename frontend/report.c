@@ -1,0 +1,88 @@
+// The checker's errors, and the limits that end it early.
+#include "frontend/checker.h"
+
+enum { CALLS_SHOWN = 4 };
+
+static const char *format_message(Checker *c, const char *format, va_list arguments) {
+    Text text = {.arena = c->scratch};
+    text_vprintf(&text, format, arguments);
+    return text_string(&text);
+}
+
+// A function is checked at each call, but its error is worth showing only once.
+static bool is_new_error(Checker *c, Span span) {
+    for (int i = 0; span.source && i < c->reported.count; i++) {
+        Span seen = c->reported.items[i];
+        if (seen.source == span.source && seen.offset == span.offset && seen.length == span.length)
+            return false;
+    }
+    return !c->stopped;
+}
+
+static void report(Checker *c, Span span, const char *format, va_list arguments) {
+    c->failed = true;
+    c->steps += 16; // for the description that the caller made
+    c->last_error_shown = is_new_error(c, span);
+    if (!c->last_error_shown) return;
+    diag_error(c->diags, span, "%s", format_message(c, format, arguments));
+    int shown = 0;
+    for (const Frame *f = c->frame; f && f->function && shown++ < CALLS_SHOWN; f = f->caller)
+        diag_note(c->diags, f->call, "in this call of '%s'", f->function->symbol->text);
+    PUSH(c->scratch, c->reported, span);
+    c->stopped = c->reported.count == MAX_ERRORS;
+}
+
+Value fail(Checker *c, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report(c, c->b.span, format, arguments);
+    va_end(arguments);
+    return ERROR_VALUE;
+}
+
+Value fail_at(Checker *c, Span span, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report(c, span, format, arguments);
+    va_end(arguments);
+    return ERROR_VALUE;
+}
+
+void help(Checker *c, const char *format, ...) {
+    if (!c->last_error_shown) return;
+    va_list arguments;
+    va_start(arguments, format);
+    diag_help(c->diags, "%s", format_message(c, format, arguments));
+    va_end(arguments);
+}
+
+void offer(Checker *c, const Suggestion *suggestion) {
+    if (c->last_error_shown) suggestion_offer(suggestion, c->diags);
+}
+
+bool enter(Checker *c, Span span, Span *outer) {
+    if (c->stopped) return false;
+    if (c->depth == MAX_NESTING) {
+        fail_at(c, span, "the program nests deeper than the limit of %d", MAX_NESTING);
+    } else if (c->b.kernel->op_count > MAX_OPERATIONS) {
+        fail_at(c, span,
+                "with its functions inlined, the kernel is over the limit of %d operations",
+                MAX_OPERATIONS);
+    } else if (++c->steps > MAX_CHECK_STEPS) {
+        fail_at(c, span,
+                "with its functions inlined, the kernel is over the limit of %d steps to check",
+                MAX_CHECK_STEPS);
+    } else {
+        c->depth++;
+        *outer = c->b.span;
+        c->b.span = span;
+        return true;
+    }
+    c->stopped = true;
+    return false;
+}
+
+void leave(Checker *c, Span outer) {
+    c->depth--;
+    c->b.span = outer;
+}

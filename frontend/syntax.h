@@ -1,0 +1,68 @@
+// What the scanner and the parser share: their state, and the making of tokens and tree nodes.
+#ifndef TILEC_FRONTEND_SYNTAX_H
+#define TILEC_FRONTEND_SYNTAX_H
+
+#include "frontend/ast.h"
+
+typedef struct {
+    Arena *arena;
+    Diagnostics *diags;
+    Program *program;
+    const Source *source;
+
+    // What the file holds, but for its functions, which go straight into the program.
+    ExprVec imports;
+    VEC(const Stmt *) constants;
+    VEC(KernelSyntax *) kernels;
+
+    void *scanner;
+    int offset, line;
+    Span comment;        // where the open comment began
+    Span token, earlier; // the last two tokens
+    int errors;
+    ExprVec targets, calls; // of the function being parsed
+} Parser;
+
+typedef struct {
+    Expr *first, *last;
+} ExprList;
+
+typedef struct {
+    Stmt *first, *last;
+} StmtList;
+
+typedef struct {
+    Declaration *first, *last;
+} DeclarationList;
+
+// Parses parser->source. In scanner.l.
+bool syntax_parse(Parser *parser);
+
+void syntax_error(Parser *parser, Span span, const char *format, ...) DIAG_FORMAT;
+// Moves past the next `length` bytes, which hold no line end.
+Span syntax_advance(Parser *parser, int length);
+Span span_join(Span first, Span last);
+
+Expr *syntax_number(Parser *parser, Span span);
+Expr *syntax_text(Parser *parser, Span span);
+void syntax_stray_character(Parser *parser, Span span);
+// Reads all of `text` as an optionally signed literal. False if it is none, or is too large.
+bool parse_number(const char *text, bool *is_float, Scalar *number);
+
+Expr *syntax_expr(Parser *parser, ExprKind kind, Span span, Expr *left, Expr *right);
+Expr *syntax_named(Parser *parser, ExprKind kind, Span span, const Symbol *symbol, Expr *left);
+Expr *syntax_operator(Parser *parser, Span span, Operator op, Expr *left, Expr *right);
+Stmt *syntax_stmt(Parser *parser, StmtKind kind, Span span, Expr *targets, Expr *values);
+Stmt *syntax_assignment(Parser *parser, Span span, Operator op, Expr *targets, Expr *values);
+Declaration *syntax_declaration(Parser *parser, Span span, const Symbol *symbol, Expr *values);
+// Words such as `in` and `out` are names to the scanner, so that programs may use them as names.
+void syntax_expect_word(Parser *parser, Span span, const Symbol *found, const char *word);
+ArgumentMode syntax_mode(Parser *parser, Span span, const Symbol *word);
+void syntax_function(Parser *parser, Span span, const Symbol *symbol, Declaration *parameters,
+                     Stmt *body);
+void syntax_kernel(Parser *parser, KernelSyntax kernel);
+
+#define LIST_APPEND(list, item)                                                                    \
+    ((list).last = *((list).last ? &(list).last->next : &(list).first) = (item))
+
+#endif
