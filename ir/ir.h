@@ -67,7 +67,10 @@ typedef struct {
     Memory *memory; // NULL for extract and insert
     int rank;       // of what is indexed
     int tile_axis[MAX_RANK];
-    int lead; // how many turns ahead of the current version of the buffer
+
+    // Set by the passes.
+    int lead;            // how many turns ahead of the current version of the buffer
+    int align[MAX_RANK]; // a power of two that divides start, low and high
 } Access;
 
 // An indexing operation's operands: these, then AXIS_OPERANDS for each axis. Unused ones are NULL.
@@ -81,6 +84,20 @@ enum {
 // or a high that always holds.
 typedef enum { AXIS_START, AXIS_LOW, AXIS_HIGH, AXIS_GATHER, AXIS_OPERANDS } AxisOperand;
 #define AXIS_ARG(op, axis, which) ((op)->args[ACCESS_AXES + (axis)*AXIS_OPERANDS + (which)])
+
+// The operands of read, write and write_add. Offsets are in bytes: i64 ones make pointers; i32 ones
+// index LDS, or a tensor's 2 GiB from the base on, outside which nothing moves.
+enum {
+    TRANSFER_VALUE,
+    TRANSFER_OFFSETS,
+    TRANSFER_MASKS, // or NULL
+    TRANSFER_BASE,  // i64 scalar, with a tensor's i32 offsets
+    TRANSFER_GUARD, // bool scalar or NULL, likewise
+    TRANSFER_OPERANDS
+};
+enum { LOG_BITS, LOG_ELEMENTS, LOG_MASKS, LOG_SEQUENCE, LOG_GRID, LOG_OPERANDS = LOG_GRID + 3 };
+
+typedef struct MatrixInstruction MatrixInstruction;
 
 struct Op {
     Opcode code;
@@ -98,6 +115,12 @@ struct Op {
     Opcode combine;
     bool packed, fences_global;
     Access *access;
+
+    // Set by the passes.
+    const MatrixInstruction *matrix; // a product's; its `axis` is the one that lanes run along
+    bool parked;                     // a relayout that waits in LDS until each use
+    bool often_one;                  // a multiplication whose second operand is often 1
+    const int *table;
 };
 
 typedef struct {

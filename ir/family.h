@@ -1,0 +1,35 @@
+// What the chips of one generation share: their matrix instructions and how they spell things.
+#ifndef TILEC_IR_FAMILY_H
+#define TILEC_IR_FAMILY_H
+
+#include "ir/layout.h"
+#include "ir/target.h"
+
+enum { MATRIX_SIDE = 16, MAX_REGISTERS = 256 };
+
+// d[16, 16] = a[16, depth] @ b[depth, 16] + c
+struct MatrixInstruction {
+    const char *name; // as in the ISA, after "v_wmma_"
+    Elem a, b;        // i8 stands for u8 too
+    Elem sum;
+    bool packed; // `depth` and `operand` count bytes of two 4-bit values
+    int depth, cycles;
+    // Where the hardware wants a; b is its transpose. Registers count elements.
+    const Layout *operand;
+};
+
+struct Family {
+    const char *name;
+    const MatrixInstruction *instructions;
+    int instruction_count;
+    const Layout *accumulator; // where the hardware keeps c and d
+    const char *builtin_suffix;
+    bool spaced_half_sums;   // a 16-bit sum takes the low half of a whole register
+    const char *lds_barrier; // assembly that waits for LDS alone, then for the other waves
+};
+
+// For a product of depth `depth`; NULL if the chip has none for these types.
+const MatrixInstruction *matrix_instruction(const Target *target, Elem a, Elem b, Elem sum,
+                                            bool packed, int depth);
+
+#endif

@@ -1,0 +1,159 @@
+#include "ir/print.h"
+
+#include "ir/family.h"
+#include "ir/shared_layout.h"
+
+typedef struct {
+    Text *out;
+    const Kernel *kernel;
+    VEC(const Layout *) layouts; // printed as #n, and listed at the end
+} Printer;
+
+static void print_value(Printer *p, const char *before, const Op *op) {
+    text_printf(p->out, "%s", before);
+    if (!op)
+        text_printf(p->out, "_");
+    else if (op->code != OP_CONST)
+        text_printf(p->out, "%%%s%s%d", op->name ? op->name : "", op->name ? "." : "", op->id);
+    else if (elem_is_float(op->type.elem))
+        text_printf(p->out, "%.9g:%s", op->constant.f, elem_name(op->type.elem));
+    else if (op->type.elem == ELEM_I32)
+        text_printf(p->out, "%lld", (long long)op->constant.i);
+    else
+        text_printf(p->out, "%lld:%s", (long long)op->constant.i, elem_name(op->type.elem));
+}
+
+static void print_type(Printer *p, Type type) {
+    text_printf(p->out, " : %s", type_string(p->out->arena, type));
+    if (!type.layout) return;
+    int number = 0;
+    while (number < p->layouts.count && !layout_equal(p->layouts.items[number], type.layout))
+        number++;
+    if (number == p->layouts.count) PUSH(p->out->arena, p->layouts, type.layout);
+    text_printf(p->out, " #%d", number);
+}
+
+static void print_indexing(Printer *p, const Op *op) {
+    const Access *access = op->access;
+    if (op->args[ACCESS_TILE]) print_value(p, " ", op->args[ACCESS_TILE]);
+    text_printf(p->out, "[");
+    for (int axis = 0; axis < access->rank; axis++) {
+        print_value(p, axis ? ", " : "", AXIS_ARG(op, axis, AXIS_START));
+        if (access->tile_axis[axis] >= 0) text_printf(p->out, " + axis%d", access->tile_axis[axis]);
+        if (AXIS_ARG(op, axis, AXIS_GATHER)) print_value(p, " + ", AXIS_ARG(op, axis, AXIS_GATHER));
+        if (!AXIS_ARG(op, axis, AXIS_LOW) && !AXIS_ARG(op, axis, AXIS_HIGH)) continue;
+        print_value(p, " in ", AXIS_ARG(op, axis, AXIS_LOW));
+        print_value(p, "..", AXIS_ARG(op, axis, AXIS_HIGH));
+    }
+    text_printf(p->out, "]");
+    if (op->args[ACCESS_VALUE]) print_value(p, ", ", op->args[ACCESS_VALUE]);
+    if (op->args[ACCESS_GUARD]) print_value(p, " if ", op->args[ACCESS_GUARD]);
+    if (access->lead) text_printf(p->out, " lead=%d", access->lead);
+}
+
+static void print_attributes(Printer *p, const Op *op) {
+    Text *out = p->out;
+    switch (op->code) {
+    case OP_SIZE: text_printf(out, " %s", p->kernel->sizes.items[op->index]); break;
+    case OP_ARGUMENT: text_printf(out, " %s", p->kernel->arguments.items[op->index].name); break;
+    case OP_STRIDE:
+        text_printf(out, " %s axis=%d", p->kernel->arguments.items[op->index].name, op->axis);
+        break;
+    case OP_REDUCE:
+    case OP_REDUCE_IN_WAVE:
+        text_printf(out, " %s axis=%d", opcode_name(op->combine), op->axis);
+        break;
+    case OP_COMBINE: text_printf(out, " %s", opcode_name(op->combine)); break;
+    case OP_IOTA:
+    case OP_ARGMAX:
+    case OP_CUMSUM: text_printf(out, " axis=%d", op->axis); break;
+    case OP_GRID_INDEX:
+    case OP_WORKGROUP: text_printf(out, " axis=%d", op->index); break;
+    default:
+        if (op->index) text_printf(out, " (%d)", op->index);
+    }
+    if (op->stages) text_printf(out, " pipeline(%d)", op->stages);
+    if (op->matrix) text_printf(out, " %s", op->matrix->name);
+    if (op->packed) text_printf(out, " packed");
+    if (op->parked) text_printf(out, " parked");
+    if (op->often_one) text_printf(out, " often_one");
+    if (op->fences_global) text_printf(out, " global");
+    for (int i = 0; op->table && i < type_elements(op->type); i++)
+        text_printf(out, "%s%d%s", i ? " " : " {", op->table[i],
+                    i + 1 == type_elements(op->type) ? "}" : "");
+}
+
+static void print_block(Printer *p, const Block *block, int indent) {
+    FOR_EACH_OP (op, block) {
+        if (op->code == OP_CONST) continue;
+        text_printf(p->out, "%*s", indent, "");
+        if (op->type.elem != ELEM_NONE) {
+            print_value(p, "", op);
+            text_printf(p->out, " = ");
+        }
+        text_printf(p->out, "%s", opcode_name(op->code));
+        if (op->access && op->access->memory)
+            text_printf(p->out, " @%s.%d", op->access->memory->name, op->access->memory->number);
+        if (op->code >= OP_LOAD && op->code <= OP_INSERT)
+            print_indexing(p, op);
+        else
+            for (int i = 0; i < op->arg_count; i++) print_value(p, i ? ", " : " ", op->args[i]);
+        print_attributes(p, op);
+        if (op->type.elem != ELEM_NONE) print_type(p, op->type);
+        if (op->code == OP_FOR || op->code == OP_LOOP || op->code == OP_IF) {
+            text_printf(p->out, " {\n");
+            print_block(p, &op->body, indent + 2);
+            if (op->otherwise.count) text_printf(p->out, "%*s} else {\n", indent, "");
+            print_block(p, &op->otherwise, indent + 2);
+            text_printf(p->out, "%*s}", indent, "");
+        }
+        text_printf(p->out, "\n");
+    }
+}
+
+static void print_buffer(Printer *p, const Memory *buffer) {
+    text_printf(p->out, "  buffer @%s.%d", buffer->name, buffer->number);
+    print_type(p, buffer->type);
+    const SharedLayout *layout = buffer->layout;
+    if (layout) {
+        text_printf(p->out, " at %d, %d x %d bytes, pitch", buffer->offset, buffer->versions,
+                    layout->bytes);
+        for (int axis = 0; axis < buffer->type.rank; axis++)
+            text_printf(p->out, " %d", layout->pitch[axis]);
+        for (int shift = 1; shift < SWIZZLE_SHIFTS; shift++)
+            if (layout->swizzle[shift])
+                text_printf(p->out, " ^ (>>%d & %#x)", shift, (unsigned)layout->swizzle[shift]);
+    }
+    text_printf(p->out, "\n");
+}
+
+void ir_print(Text *out, const Kernel *kernel) {
+    static const char *const modes[] = {"", "out ", "inout "};
+    Printer p = {.out = out, .kernel = kernel};
+    text_printf(out, "kernel %s", kernel->name);
+    if (kernel->threads) text_printf(out, " threads(%d)", kernel->threads);
+    if (kernel->swizzle) text_printf(out, " swizzle(%d)", kernel->swizzle);
+    text_printf(out, "\nlaunch {\n");
+    print_block(&p, &kernel->launch, 2);
+    for (int i = 0; i < kernel->arguments.count; i++) {
+        const Argument *argument = &kernel->arguments.items[i];
+        text_printf(out, "  %s%s: %s", modes[argument->mode], argument->name,
+                    elem_name(argument->elem));
+        for (int axis = 0; axis < argument->rank; axis++)
+            print_value(&p, axis ? ", " : "[", argument->shape[axis]);
+        text_printf(out, "%s\n", argument->rank ? "]" : "");
+    }
+    for (int i = 0; i < kernel->requirements.count; i++) {
+        print_value(&p, "  require ", kernel->requirements.items[i].condition);
+        text_printf(out, "\n");
+    }
+    for (int axis = 0; axis < kernel->grid_rank; axis++)
+        print_value(&p, axis ? ", " : "  grid ", kernel->grid[axis]);
+    text_printf(out, "\n}\nbody {\n");
+    for (int i = 0; i < kernel->memories.count; i++)
+        if (kernel->memories.items[i]->argument < 0) print_buffer(&p, kernel->memories.items[i]);
+    print_block(&p, &kernel->body, 2);
+    text_printf(out, "}\n");
+    for (int i = 0; i < p.layouts.count; i++)
+        text_printf(out, "#%d = %s\n", i, layout_string(out->arena, p.layouts.items[i]));
+}

@@ -1,0 +1,108 @@
+#include "ir/family.h"
+#include "support/basics.h"
+
+#include <string.h>
+#include <strings.h>
+
+// clang-format off
+#define SIXTEEN_LANES(axis) {2, axis, 1}, {2, axis, 2}, {2, axis, 4}, {2, axis, 8}
+#define UPPER_HALF(lane_axis, axis, stride) {5, {SIXTEEN_LANES(lane_axis), {2, axis, stride}}}
+
+static const Layout replicated_16 = {{{1, {{16, 1, 1}}}, UPPER_HALF(0, NO_AXIS, 0)}};
+static const Layout replicated_8 = {{{1, {{8, 1, 1}}}, UPPER_HALF(0, NO_AXIS, 0)}};
+static const Layout interleaved_16 = {{{2, {{4, 1, 1}, {2, 1, 8}}}, UPPER_HALF(0, 1, 4)}};
+static const Layout halved_16 = {{{1, {{8, 1, 1}}}, UPPER_HALF(0, 1, 8)}};
+static const Layout halved_8 = {{{1, {{4, 1, 1}}}, UPPER_HALF(0, 1, 4)}};
+static const Layout alternate_rows = {{{1, {{8, 0, 2}}}, UPPER_HALF(1, 0, 1)}};
+static const Layout halved_rows = {{{1, {{8, 0, 1}}}, UPPER_HALF(1, 0, 8)}};
+
+static const MatrixInstruction rdna3_instructions[] = {
+    {"f32_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F32,  false, 16, 32, &replicated_16},
+    {"f32_16x16x16_bf16",    ELEM_BF16, ELEM_BF16, ELEM_F32,  false, 16, 32, &replicated_16},
+    {"f16_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F16,  false, 16, 32, &replicated_16},
+    {"bf16_16x16x16_bf16",   ELEM_BF16, ELEM_BF16, ELEM_BF16, false, 16, 32, &replicated_16},
+    {"i32_16x16x16_iu8",     ELEM_I8,   ELEM_I8,   ELEM_I32,  false, 16, 32, &replicated_16},
+    {"i32_16x16x16_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,   8, 16, &replicated_8},
+};
+
+static const MatrixInstruction rdna4_instructions[] = {
+    {"f32_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F32,  false, 16, 16, &interleaved_16},
+    {"f32_16x16x16_bf16",    ELEM_BF16, ELEM_BF16, ELEM_F32,  false, 16, 16, &interleaved_16},
+    {"f16_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F16,  false, 16, 16, &interleaved_16},
+    {"bf16_16x16x16_bf16",   ELEM_BF16, ELEM_BF16, ELEM_BF16, false, 16, 16, &interleaved_16},
+    {"i32_16x16x16_iu8",     ELEM_I8,   ELEM_I8,   ELEM_I32,  false, 16,  8, &halved_16},
+    {"i32_16x16x16_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,   8,  8, &halved_8},
+    {"i32_16x16x32_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,  16,  8, &halved_16},
+    {"f32_16x16x16_fp8_fp8", ELEM_E4M3, ELEM_E4M3, ELEM_F32,  false, 16,  8, &halved_16},
+    {"f32_16x16x16_fp8_bf8", ELEM_E4M3, ELEM_E5M2, ELEM_F32,  false, 16,  8, &halved_16},
+    {"f32_16x16x16_bf8_fp8", ELEM_E5M2, ELEM_E4M3, ELEM_F32,  false, 16,  8, &halved_16},
+    {"f32_16x16x16_bf8_bf8", ELEM_E5M2, ELEM_E5M2, ELEM_F32,  false, 16,  8, &halved_16},
+};
+
+#define RDNA3(family_name) {                                                                       \
+    .name = (family_name),                                                                         \
+    .instructions = rdna3_instructions,                                                            \
+    .instruction_count = COUNT(rdna3_instructions),                                                \
+    .accumulator = &alternate_rows,                                                                \
+    .builtin_suffix = "_w32",                                                                      \
+    .spaced_half_sums = true,                                                                      \
+    .lds_barrier = "s_waitcnt lgkmcnt(0)\\n s_barrier",                                            \
+}
+
+static const Family rdna3 = RDNA3("RDNA 3"), rdna35 = RDNA3("RDNA 3.5");
+static const Family rdna4 = {
+    .name = "RDNA 4",
+    .instructions = rdna4_instructions,
+    .instruction_count = COUNT(rdna4_instructions),
+    .accumulator = &halved_rows,
+    .builtin_suffix = "_w32_gfx12",
+    .lds_barrier = "s_wait_dscnt 0\\n s_barrier_signal -1\\n s_barrier_wait -1",
+};
+
+static const Target targets[] = {
+    {"gfx1100", "RX 7900 XTX", &rdna3,  96, 2.50, 65536, 1536, 24},
+    {"gfx1101", "RX 7800 XT",  &rdna3,  60, 2.43, 65536, 1536, 24},
+    {"gfx1102", "RX 7600",     &rdna3,  32, 2.66, 65536, 1024, 16},
+    {"gfx1103", "780M",        &rdna3,  12, 2.70, 65536, 1024, 16},
+    {"gfx1150", "890M",        &rdna35, 16, 2.90, 65536, 1024, 16},
+    {"gfx1151", "8060S",       &rdna35, 40, 2.90, 65536, 1536, 24},
+    {"gfx1152", "860M",        &rdna35,  8, 3.00, 65536, 1024, 16},
+    {"gfx1200", "RX 9060 XT",  &rdna4,  32, 3.13, 65536, 1536, 24},
+    {"gfx1201", "RX 9070 XT",  &rdna4,  64, 2.97, 65536, 1536, 24},
+};
+// clang-format on
+
+int target_count(void) {
+    return COUNT(targets);
+}
+
+const Target *target_at(int index) {
+    return &targets[index];
+}
+
+const Target *target_named(const char *name) {
+    size_t length = strcspn(name, ":");
+    for (int i = 0; i < COUNT(targets); i++)
+        if (strlen(targets[i].name) == length && strncasecmp(targets[i].name, name, length) == 0)
+            return &targets[i];
+    return NULL;
+}
+
+const char *target_family_name(const Target *target) {
+    return target->family->name;
+}
+
+const MatrixInstruction *matrix_instruction(const Target *target, Elem a, Elem b, Elem sum,
+                                            bool packed, int depth) {
+    const MatrixInstruction *best = NULL;
+    for (int i = 0; i < target->family->instruction_count; i++) {
+        const MatrixInstruction *m = &target->family->instructions[i];
+        if (m->a != (a == ELEM_U8 ? ELEM_I8 : a) || m->b != (b == ELEM_U8 ? ELEM_I8 : b) ||
+            m->sum != sum || m->packed != packed)
+            continue;
+        if (!best ||
+            ceil_div(depth, m->depth) * m->cycles < ceil_div(depth, best->depth) * best->cycles)
+            best = m;
+    }
+    return best;
+}
