@@ -1,0 +1,257 @@
+// The interpreter's element-by-element operations.
+#include "ir/interp_state.h"
+
+#include <float.h>
+#include <math.h>
+
+// The spacing of f32 values, relative to their size.
+static const double ULP = 0x1p-23;
+
+static Cell integer_cell(int64_t value, double slack) {
+    return (Cell){{.i = value}, slack};
+}
+
+static double real_result(Opcode code, double x, double y) {
+    switch (code) {
+    case OP_ADD: return x + y;
+    case OP_SUB: return x - y;
+    case OP_MUL: return x * y;
+    case OP_DIV: return x / y;
+    case OP_MIN: return isnan(x) || y < x ? y : x;
+    case OP_MAX: return isnan(x) || y > x ? y : x;
+    case OP_NEG: return -x;
+    case OP_ABS: return fabs(x);
+    case OP_EQ: return x == y;
+    case OP_NE: return x != y;
+    case OP_LT: return x < y;
+    case OP_LE: return x <= y;
+    case OP_FLOOR: return floor(x);
+    case OP_EXP: return exp(x);
+    case OP_EXP2: return exp2(x);
+    case OP_LOG: return log(x);
+    case OP_LOG2: return log2(x);
+    case OP_SQRT: return sqrt(x);
+    case OP_RSQRT: return 1 / sqrt(x);
+    case OP_TANH: return tanh(x);
+    case OP_ERF: return erf(x);
+    case OP_SIN: return sin(x);
+    default: return cos(x);
+    }
+}
+
+static double real_distance(double a, double b) {
+    return interp_distance(ELEM_F32, (Scalar){.f = a}, (Scalar){.f = b});
+}
+
+// How far the operands' slack can move the result. Most operations are extreme at the corners.
+static double carried_slack(Opcode code, Cell x, Cell y, double result) {
+    if (x.slack == 0 && y.slack == 0) return 0;
+    if (isinf(x.slack) || isinf(y.slack)) return INFINITY;
+    if (code == OP_SIN || code == OP_COS || code == OP_ABS) return x.slack;
+    if (code == OP_EQ || code == OP_NE) return fabs(x.value.f - y.value.f) <= x.slack + y.slack;
+    if (code == OP_DIV && y.slack > 0 && fabs(y.value.f) <= y.slack) return INFINITY;
+    double slack = 0;
+    for (int corner = 0; corner < (y.slack > 0 ? 4 : 2); corner++) {
+        double moved = real_result(code, x.value.f + (corner & 1 ? x.slack : -x.slack),
+                                   y.value.f + (corner & 2 ? y.slack : -y.slack));
+        slack = fmax(slack, real_distance(moved, result));
+    }
+    return slack;
+}
+
+// The functions' errors are those that OpenCL allows; --fast-math adds the hardware's own, which
+// are absolute near a function's zeros and grow with a scaled argument. `size` is the result's.
+static double own_error(Opcode code, double x, double size, bool is_exact, bool fast_math) {
+    double fast = fast_math;
+    switch (code) {
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL: return is_exact ? 0 : (1 + fast) * ULP * size;
+    case OP_DIV:
+    case OP_SQRT: return is_exact && !fast_math ? 0 : (1 + 2 * fast) * ULP * size;
+    case OP_RSQRT: return 2 * ULP * size;
+    case OP_EXP:
+    case OP_EXP2: return isinf(x) ? 0 : (3 + 2 * fast * fabs(x)) * ULP * size;
+    case OP_LOG:
+    case OP_LOG2: return 3 * ULP * size + fast * 4 * ULP;
+    case OP_TANH: return 5 * ULP * size + fast * 8 * ULP;
+    case OP_ERF: return 16 * ULP * size + fast * 8 * ULP;
+    case OP_SIN:
+    case OP_COS: return 4 * ULP * size + fast * (8 + 2 * fabs(x)) * ULP;
+    default: return 0;
+    }
+}
+
+static Cell may_flush(Cell x, bool fast_math) {
+    if (fast_math && fabs(x.value.f) < FLT_MIN) x.slack += fabs(x.value.f);
+    return x;
+}
+
+static Cell real_cell(Opcode code, Cell x, Cell y, bool fast_math) {
+    x = may_flush(x, fast_math);
+    y = may_flush(y, fast_math);
+    double result = real_result(code, x.value.f, y.value.f), rounded = (float)result;
+    double slack = carried_slack(code, x, y, result);
+    if (code >= OP_EQ && code <= OP_LE) return integer_cell(result != 0, slack > 0);
+    if (!isfinite(rounded)) return (Cell){{.f = rounded}, isinf(slack) ? slack : 0};
+    double size = fabs(result) + slack;
+    double error = own_error(code, x.value.f, size, slack == 0 && rounded == result, fast_math);
+    if (error > 0) error += fast_math ? FLT_MIN : 4 * FLT_TRUE_MIN;
+    return may_flush((Cell){{.f = rounded}, slack + error}, fast_math);
+}
+
+static int64_t floor_quotient(int64_t x, int64_t y) {
+    if (y == 0) return 0;
+    if (x == INT64_MIN && y == -1) return x;
+    int64_t quotient = x / y;
+    return quotient * y != x && (x ^ y) < 0 ? quotient - 1 : quotient;
+}
+
+static uint64_t whole_result(Opcode code, Elem elem, int64_t x, int64_t y) {
+    uint64_t ux = (uint64_t)x, uy = (uint64_t)y, count = uy % (elem == ELEM_I64 ? 64 : 32);
+    switch (code) {
+    case OP_ADD: return ux + uy;
+    case OP_SUB: return ux - uy;
+    case OP_MUL: return ux * uy;
+    case OP_DIV: return (uint64_t)floor_quotient(x, y);
+    case OP_MOD: return y == 0 ? 0 : ux - uy * (uint64_t)floor_quotient(x, y);
+    case OP_MIN: return y < x ? uy : ux;
+    case OP_MAX: return y > x ? uy : ux;
+    case OP_NEG: return ~ux + 1;
+    case OP_ABS: return x < 0 ? ~ux + 1 : ux;
+    case OP_AND: return ux & uy;
+    case OP_OR: return ux | uy;
+    case OP_XOR: return ux ^ uy;
+    case OP_NOT: return elem == ELEM_BOOL ? ux ^ 1 : ~ux;
+    case OP_SHL: return ux << count;
+    case OP_SHR: return x < 0 ? ~(~ux >> count) : ux >> count;
+    case OP_EQ: return x == y;
+    case OP_NE: return x != y;
+    case OP_LT: return x < y;
+    default: return x <= y;
+    }
+}
+
+static double whole_slack(const Op *op, Cell x, Cell y) {
+    if (x.slack == 0 && y.slack == 0) return 0;
+    if (op->code == OP_AND || op->code == OP_OR) {
+        int64_t decisive = op->code == OP_OR;
+        bool can_decide = op->code == OP_AND || op->type.elem == ELEM_BOOL;
+        if (can_decide &&
+            ((!x.slack && x.value.i == decisive) || (!y.slack && y.value.i == decisive)))
+            return 0;
+    }
+    if (op->type.elem == ELEM_BOOL) return 1;
+    bool is_gentle = op->code == OP_ADD || op->code == OP_SUB || op->code == OP_MIN ||
+                     op->code == OP_MAX || op->code == OP_NEG || op->code == OP_ABS;
+    return is_gentle && op->type.elem != ELEM_U32 ? x.slack + y.slack : INFINITY;
+}
+
+static int64_t saturated(Elem elem, double whole) {
+    int bits = 8 * elem_bytes(elem);
+    int64_t high = (int64_t)(UINT64_MAX >> (64 - bits + elem_is_signed(elem)));
+    int64_t low = elem_is_signed(elem) ? ~high : 0;
+    if (isnan(whole)) return 0;
+    return whole <= (double)low ? low : whole >= (double)high ? high : (int64_t)whole;
+}
+
+static double chopped(Elem elem, double x) {
+    if (!isfinite(x) || x == 0) return x;
+    bool is_half = elem == ELEM_F16;
+    double step = ldexp(1, (int)fmax(logb(x), is_half ? -14 : -126) - (is_half ? 10 : 7));
+    return copysign(fmin(trunc(fabs(x) / step) * step, is_half ? 65504 : INFINITY), x);
+}
+
+static Scalar from_real(Opcode code, Elem to, double x) {
+    if (to == ELEM_BOOL) return (Scalar){.i = x != 0};
+    if (elem_is_integer(to))
+        return (Scalar){.i = saturated(to, code == OP_TRUNCATE ? trunc(x) : rint(x))};
+    return (Scalar){.f = code == OP_TRUNCATE ? chopped(to, x) : interp_round(to, x)};
+}
+
+// A conversion is exact to the bit, so only the operand's slack can move it.
+static Cell converted(Opcode code, Elem to, Elem from, Cell x, bool fast_math) {
+    if (!elem_is_float(from) && !elem_is_float(to)) {
+        int64_t value = to == ELEM_BOOL ? x.value.i != 0 : interp_wrap(to, (uint64_t)x.value.i);
+        bool widens = elem_bytes(to) > elem_bytes(from) && elem_is_signed(to);
+        return integer_cell(value, x.slack == 0 || widens ? x.slack : INFINITY);
+    }
+    if (elem_is_float(from)) x = may_flush(x, fast_math);
+    double real = elem_is_float(from) ? x.value.f : (float)x.value.i;
+    Cell result = {from_real(code, to, real), x.slack};
+    if (x.slack == 0 || isinf(x.slack)) return result;
+    if (to == ELEM_BOOL) return integer_cell(result.value.i, fabs(real) <= x.slack);
+    result.slack = fmax(interp_distance(to, result.value, from_real(code, to, real - x.slack)),
+                        interp_distance(to, result.value, from_real(code, to, real + x.slack)));
+    return result;
+}
+
+static Cell selected(Elem elem, Cell condition, Cell yes, Cell no) {
+    Cell taken = condition.value.i ? yes : no, other = condition.value.i ? no : yes;
+    if (condition.slack > 0)
+        taken.slack =
+            fmax(taken.slack, interp_distance(elem, taken.value, other.value) + other.slack);
+    return taken;
+}
+
+// A NaN's bits are not specified.
+static Cell recast(Elem to, Elem from, Cell x) {
+    bool is_sure = x.slack == 0 && !(elem_is_float(from) && isnan(x.value.f));
+    return (Cell){scalar_from_bits(to, scalar_to_bits(from, x.value)), is_sure ? 0 : INFINITY};
+}
+
+// Philox4x32-10, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3".
+static double philox(uint64_t seed, uint64_t counter) {
+    uint32_t key[2] = {(uint32_t)seed, (uint32_t)(seed >> 32)};
+    uint32_t words[4] = {(uint32_t)(counter >> 2), (uint32_t)(counter >> 34), 0, 0};
+    for (int round = 0; round < 10; round++, key[0] += 0x9E3779B9, key[1] += 0xBB67AE85) {
+        uint64_t first = 0xD2511F53ULL * words[0], second = 0xCD9E8D57ULL * words[2];
+        words[0] = (uint32_t)(second >> 32) ^ words[1] ^ key[0];
+        words[1] = (uint32_t)second;
+        words[2] = (uint32_t)(first >> 32) ^ words[3] ^ key[1];
+        words[3] = (uint32_t)first;
+    }
+    return (words[counter & 3] >> 8) * 0x1p-24;
+}
+
+static Cell apply(const Op *op, Cell x, Cell y, Cell z, bool fast_math) {
+    Elem to = op->type.elem, from = op->args[0]->type.elem;
+    switch (op->code) {
+    case OP_SELECT: return selected(to, x, y, z);
+    case OP_CONVERT:
+    case OP_TRUNCATE: return converted(op->code, to, from, x, fast_math);
+    case OP_BITCAST: return recast(to, from, x);
+    case OP_RANDOM:
+        return (Cell){{.f = philox((uint64_t)x.value.i, (uint64_t)y.value.i)},
+                      x.slack + y.slack > 0};
+    default:
+        if (from == ELEM_F32) return real_cell(op->code, x, y, fast_math);
+        return integer_cell(interp_wrap(to, whole_result(op->code, from, x.value.i, y.value.i)),
+                            whole_slack(op, x, y));
+    }
+}
+
+// What is added to a product may become the start of its sum, and then rounds with every term.
+static void widen_for_product(Interp *in, const Op *add, const Op *product, const Op *other) {
+    if (product->code == OP_CONVERT) product = product->args[0];
+    const Tally *tallies = in->tallies[product->id];
+    Cell *results = interp_cells(in, add), *starts = interp_cells(in, other);
+    for (int64_t i = 0, count = type_elements(add->type); tallies && i < count; i++) {
+        Tally tally = tallies[i];
+        tally_add(&tally, starts[i]);
+        double slack =
+            tally_slack(&tally, product->type.elem, results[i].value.f, in->launch->fast_math);
+        results[i].slack = fmax(results[i].slack, slack);
+    }
+}
+
+void interp_elementwise(Interp *in, const Op *op) {
+    const Cell *operands[3] = {0}, unused = {{0}, 0};
+    for (int i = 0; i < op->arg_count; i++) operands[i] = interp_cells(in, op->args[i]);
+    Cell *results = interp_cells(in, op);
+    for (int64_t i = 0, count = type_elements(op->type); operands[0] && i < count; i++)
+        results[i] = apply(op, operands[0][i], operands[1] ? operands[1][i] : unused,
+                           operands[2] ? operands[2][i] : unused, in->launch->fast_math);
+    for (int i = 0; op->code == OP_ADD && op->type.elem == ELEM_F32 && i < 2; i++)
+        widen_for_product(in, op, op->args[i], op->args[1 - i]);
+}
