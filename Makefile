@@ -10,7 +10,7 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD) -I$(BUILD)/frontend
 INSTRUMENT := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(LANGUAGE) -fPIC -fvisibility=hidden -pthread $(WARNINGS) $(INSTRUMENT) $(CFLAGS)
 LINK = $(CC) -pthread $(INSTRUMENT) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
-LIBS := -ljansson -lelf -lxxhash -ldl -lm
+LIBS := -ljansson -lelf -ldw -lxxhash -ldl -lm
 
 LIBRARY_FOLDERS := support ir frontend passes codegen runtime runtime/sim
 LIBRARY_SOURCES := $(wildcard $(LIBRARY_FOLDERS:%=%/*.c))

@@ -1,5 +1,5 @@
 // The simulator: runs gfx11 and gfx12 wave32 code objects on the CPU, whichever compiler made them.
-// It is also the sanitizer and the profiler. Link with libelf, libm and pthreads.
+// It is also the sanitizer and the profiler. Link with libelf, libdw, libm and pthreads.
 #ifndef TILEC_RUNTIME_SIM_SIM_H
 #define TILEC_RUNTIME_SIM_SIM_H
 
@@ -9,8 +9,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { SIM_TEXT_BYTES = 1024 };
+
 typedef struct {
-    char text[512];
+    char text[SIM_TEXT_BYTES];
 } SimError;
 
 // Reading a code object. Any bytes are safe, and no disassembler is needed.
@@ -80,7 +82,7 @@ typedef struct {
     bool stats;          // the detailed figures of SimStats
     bool portable;       // do without AVX2: the same bits, slower
     int threads;         // 0: one for each core
-    uint64_t step_limit; // instructions that one wave may execute; 0: SIM_DEFAULT_STEP_LIMIT
+    uint64_t step_limit; // instructions for one workgroup; 0: SIM_DEFAULT_STEP_LIMIT
     uint64_t seed;       // not 0: waves take their turns in a shuffled order
     // Only these workgroups run, numbered with x fastest. NULL: all.
     const uint64_t *workgroups;
@@ -90,7 +92,7 @@ typedef struct {
     void *progress_context;
 } SimOptions;
 
-#define SIM_DEFAULT_STEP_LIMIT UINT64_C(200000000)
+#define SIM_DEFAULT_STEP_LIMIT UINT64_C(500000000)
 
 typedef struct {
     const char *kernel;
@@ -129,7 +131,7 @@ typedef struct {
     uint64_t dual_issues;
     uint64_t wmma_cycles;
     uint64_t valu_cycles; // other than WMMA
-    uint64_t lds_cycles;  // without conflicts
+    uint64_t lds_cycles;  // of one SIMD, and without conflicts
     uint64_t lds_conflict_cycles;
     uint64_t lds_narrow_accesses; // instructions that move 16 bits a lane or fewer
     double matrix_share;          // wmma / max(wmma + valu, lds)
@@ -148,8 +150,9 @@ typedef struct {
 typedef struct {
     uint64_t workgroups, waves; // that ran
     int waves_per_simd;         // that registers and LDS allow
+    int resident_workgroups;    // on a WGP, likewise
     SimMix mix;
-    // The rest, and the conflicts above, only with SimOptions.stats.
+    bool detailed; // the rest, and the conflicts above, are counted only with SimOptions.stats
     uint64_t bytes_read, bytes_written; // in global memory
     uint64_t line_requests;             // 128-byte lines, summed over instructions
     uint64_t lines_read, lines_written; // distinct ones
@@ -168,7 +171,7 @@ typedef enum {
 
 typedef struct {
     SimFindingKind kind;
-    char text[512]; // one line: "file:line: what happened", or with an address for the place
+    char text[SIM_TEXT_BYTES]; // "file:line: what happened", or with an address for the place
 } SimFinding;
 
 enum { SIM_MAX_FINDINGS = 16 };

@@ -1,0 +1,36 @@
+#include "runtime/sim/chip.h"
+
+#include "support/basics.h"
+
+#include <string.h>
+
+// gfx1103, gfx1150 and gfx1152 use system memory: their bandwidth is that of a typical laptop.
+static const Chip chips[] = {
+    {"gfx1100", false, 96, 2500, 960, 96, 1536, 24},
+    {"gfx1101", false, 60, 2430, 624, 64, 1536, 24},
+    {"gfx1102", false, 32, 2660, 288, 32, 1024, 16},
+    {"gfx1103", false, 12, 2700, 90, 2, 1024, 16},
+    {"gfx1150", false, 16, 2900, 120, 2, 1024, 16},
+    {"gfx1151", false, 40, 2900, 256, 32, 1536, 24},
+    {"gfx1152", false, 8, 3000, 120, 1, 1024, 16},
+    {"gfx1200", true, 32, 3130, 320, 32, 1536, 24},
+    {"gfx1201", true, 64, 2970, 640, 64, 1536, 24},
+};
+
+enum { WAVE_SLOTS_PER_SIMD = 16, BARRIERS_PER_CU = 16, LDS_GRANULE = 512 };
+
+const Chip *chip_find(const char *name) {
+    for (int i = 0; i < COUNT(chips); i++)
+        if (!strcmp(chips[i].name, name)) return &chips[i];
+    return NULL;
+}
+
+int chip_resident_workgroups(const Chip *chip, const Kernel *kernel, int waves, int lds_bytes) {
+    int cus = kernel_spans_wgp(kernel) ? 2 : 1;
+    int vgprs = round_up(kernel_allocated_vgprs(kernel), chip->vgpr_granule);
+    int workgroups = 2 * cus * min_int(WAVE_SLOTS_PER_SIMD, chip->vgprs_per_simd / vgprs) / waves;
+    if (waves > 1) workgroups = min_int(workgroups, cus * BARRIERS_PER_CU);
+    if (lds_bytes)
+        workgroups = min_int(workgroups, cus * MAX_LDS_BYTES / round_up(lds_bytes, LDS_GRANULE));
+    return workgroups * 2 / cus;
+}
