@@ -164,7 +164,7 @@ static const CrossLaneOp ops[] = {
     {"v_permlane16_var_b32", "vvv", run_permlane_portable, 0},
     {"v_permlanex16_var_b32", "vvv", run_permlane_portable, 16},
     {"v_swap_b32", "vv", run_swap, 0},
-    {"v_swap_b16", "vv", run_swap, 16},
+    {"v_swap_b16", "vv", run_swap, 0},
     {"v_movrels_b32", "vv", run_relative_move, RELATIVE_SOURCE},
     {"v_movreld_b32", "v?", run_relative_move, RELATIVE_DESTINATION},
     {"v_movrelsd_b32", "vv", run_relative_move, RELATIVE_SOURCE | RELATIVE_DESTINATION},
@@ -206,7 +206,7 @@ bool decode_cross_lane(const Syntax *syntax, Inst *inst) {
     if (op->run == run_permlane_portable) {
         inst->immediate = word >> 11 & 3;
         memcpy(inst->run, run_permlane, sizeof inst->run);
-    } else if (op->run == run_swap && op->offset) {
+    } else if (is_swap_of_halves(word)) {
         inst->dst = register_half(word >> 17);
         inst->src[0] = register_half(word);
     } else if (*op->name == 'd') {

@@ -30,29 +30,12 @@ static size_t disassemble(const Loader *loader, const void *code, size_t availab
     return size <= available && size % 4 == 0 ? size : 0;
 }
 
-// LLVM 19 rejects most instructions that use the upper half of a register, which newer compilers
-// emit. It is shown them without the bits that choose halves, and the decoders read those bits
-// from the encoding.
 static size_t disassemble_without_halves(const Loader *loader, const uint8_t *code,
                                          size_t available, char *text) {
-    enum { VOP1 = 0x3F, VOPC = 0x3E, VOP3 = 0x35, SWAP_B16 = 0x66, SWAP_B32 = 0x65 };
     uint32_t words[MAX_INST_BYTES / 4] = {0};
     memcpy(words, code, available);
-    uint32_t format = words[0] >> 25, source = words[0] & 0x1FF;
-    bool swap = format == VOP1 && (words[0] >> 9 & 0xFF) == SWAP_B16;
-    if (words[0] >> 26 == VOP3) {
-        words[0] &= ~(0xFU << 11);
-    } else if (format <= VOP1) {
-        if (format != VOPC) words[0] &= ~(1U << 24);
-        if (format != VOP1) words[0] &= ~(1U << 16);
-        if (source >= 256) words[0] &= ~0x80U;
-        if (source_is_dpp(source)) words[1] &= ~0x80U;
-        if (swap) words[0] ^= (SWAP_B16 ^ SWAP_B32) << 9;
-    }
-    size_t size = disassemble(loader, words, available, text);
-    char *width = swap ? strstr(text, "_b32") : NULL;
-    if (width) width[2] = '1', width[3] = '6';
-    return size;
+    hide_halves(words);
+    return disassemble(loader, words, available, text);
 }
 
 static bool decode_text(Syntax *syntax, const char *text, Inst *inst) {

@@ -53,7 +53,8 @@ const SimKernel *sim_object_find_kernel(const SimObject *object, const char *nam
 
 typedef struct {
     // Writes the instruction at `code`, in LLVM's syntax and NUL-terminated, to `text`. Returns
-    // its size in bytes, or 0 if the `available` bytes do not start with one.
+    // its size in bytes, or 0 if the `available` bytes do not start with one. Where it gives 0, it
+    // is asked again for the same bytes after hide_halves (halves.h).
     size_t (*disassemble)(void *context, const uint8_t *code, size_t available, char *text,
                           size_t text_capacity);
     void *context;

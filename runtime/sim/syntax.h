@@ -2,6 +2,7 @@
 #ifndef TILEC_RUNTIME_SIM_SYNTAX_H
 #define TILEC_RUNTIME_SIM_SYNTAX_H
 
+#include "runtime/sim/halves.h"
 #include "runtime/sim/inst.h"
 
 enum { MAX_OPERANDS = 6, MAX_TEXT = 256 };
@@ -57,11 +58,6 @@ bool decode_dual(const Syntax *first, const Syntax *second, Inst *inst);
 bool decode_cross_lane(const Syntax *syntax, Inst *inst);
 bool decode_wmma(const Syntax *syntax, Inst *inst);
 bool decode_memory(const Syntax *syntax, Inst *inst);
-
-// Whether the first source field of a VALU encoding says that a DPP word follows.
-static inline bool source_is_dpp(uint32_t field) {
-    return field == 0xE9 || field == 0xEA || field == 0xFA;
-}
 
 // NULL if the instruction has no DPP control.
 const LaneMap *decode_dpp(const Syntax *syntax);

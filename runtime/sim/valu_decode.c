@@ -58,7 +58,7 @@ static void choose_halves(const Syntax *syntax, const VectorOp *op, Inst *inst) 
         set_from_field(&inst->dst, word >> 17);
         set_from_field(&inst->src[0], source_is_dpp(word & 0x1FF) ? syntax->words[1] : word);
         set_from_field(&inst->src[op->flags & VALU_LITERAL_SECOND ? 2 : 1], word >> 9);
-    } else if (word >> 26 == 0x35) {
+    } else if (word >> 26 == ENCODING_VOP3) {
         for (int n = 0; n < 3; n++)
             inst->src[n].high = type_is_16_bit(inst->src[n].type) && (word >> (11 + n) & 1);
         inst->dst.high = type_is_16_bit(inst->dst.type) && (word >> 14 & 1);

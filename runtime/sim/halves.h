@@ -1,0 +1,34 @@
+// LLVM 19 cannot disassemble most instructions that use the upper half of a register, which newer
+// compilers emit. It is shown them without the bits that choose halves, and the simulator reads
+// those bits from the encoding.
+#ifndef TILEC_RUNTIME_SIM_HALVES_H
+#define TILEC_RUNTIME_SIM_HALVES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { ENCODING_VOP1 = 0x3F, ENCODING_VOPC = 0x3E, ENCODING_VOP3 = 0x35 };
+enum { OPCODE_SWAP_B16 = 0x66, OPCODE_SWAP_B32 = 0x65 };
+
+// Whether the first source field of a VALU encoding says that a DPP word follows.
+static inline bool source_is_dpp(uint32_t field) {
+    return field == 0xE9 || field == 0xEA || field == 0xFA;
+}
+
+static inline bool is_swap_of_halves(uint32_t word) {
+    return word >> 25 == ENCODING_VOP1 && (word >> 9 & 0xFF) == OPCODE_SWAP_B16;
+}
+
+// Changes the first two words of an instruction, and keeps its size.
+static inline void hide_halves(uint32_t words[2]) {
+    uint32_t format = words[0] >> 25, source = words[0] & 0x1FF;
+    if (words[0] >> 26 == ENCODING_VOP3) words[0] &= ~(0xFU << 11);
+    if (format > ENCODING_VOP1) return;
+    if (is_swap_of_halves(words[0])) words[0] ^= (OPCODE_SWAP_B16 ^ OPCODE_SWAP_B32) << 9;
+    if (format != ENCODING_VOPC) words[0] &= ~(1U << 24);
+    if (format != ENCODING_VOP1) words[0] &= ~(1U << 16);
+    if (source >= 256) words[0] &= ~0x80U;
+    if (source_is_dpp(source)) words[1] &= ~0x80U;
+}
+
+#endif
