@@ -1,0 +1,169 @@
+// The translation unit: the prelude, what it lacks for this chip, and each variant's function.
+#include "codegen/emitter.h"
+#include "ir/family.h"
+#include "ir/shared_layout.h"
+
+static const char prelude[] = {
+#include "codegen/prelude.hip.inc"
+};
+static const char extras[] = {
+#include "codegen/extras.hip.inc"
+};
+
+typedef VEC(const MatrixInstruction *) Instructions;
+
+const char *codegen_symbol(Arena *arena, const Kernel *kernel, bool fast_variant) {
+    return arena_printf(arena, "%s%s", kernel->name, fast_variant ? "" : "_general");
+}
+
+// The builtin's type for `words` registers of an operand or a sum.
+static const char *builtin_type(Arena *arena, Elem elem, int words) {
+    if (elem_bytes(elem) == 2)
+        return arena_printf(arena, "Vector<%s, %d>", elem == ELEM_F16 ? "f16" : "i16", 2 * words);
+    return words == 1
+               ? "i32"
+               : arena_printf(arena, "Vector<%s, %d>", elem == ELEM_F32 ? "f32" : "i32", words);
+}
+
+static void emit_wmma(Text *out, const Family *family, const MatrixInstruction *m) {
+    Arena *arena = out->arena;
+    int words = layout_size(m->operand, LEVEL_REGISTER) * elem_bytes(m->a) / 4;
+    int sums = layout_size(family->accumulator, LEVEL_REGISTER);
+    bool spaced = elem_bytes(m->sum) == 2 && family->spaced_half_sums, integer = m->sum == ELEM_I32;
+    const char *sum = elem_name(m->sum), *operand = builtin_type(arena, m->a, words);
+    int slots = spaced ? 2 * sums : sums;
+    text_printf(out,
+                "template <bool Pin, int Signs>\n"
+                "DEVICE void wmma_%s(%s *d, const u32 *a, const u32 *b, const %s *c) {\n"
+                "    Vector<%s, %d> sums = {};\n"
+                "    EACH(i, %d) sums[%si] = c[i];\n",
+                m->name, sum, sum, sum, slots, sums, spaced ? "2 * " : "");
+    text_printf(out,
+                "    sums = bits<decltype(sums)>(pinned<Pin>(__builtin_amdgcn_wmma_%s%s(\n"
+                "        %sbits<%s>(join<%d>(a)), %sbits<%s>(join<%d>(b)), bits<%s>(sums)%s)));\n"
+                "    EACH(i, %d) d[i] = sums[%si];\n}\n",
+                m->name, family->builtin_suffix, integer ? "Signs & 1, " : "", operand, words,
+                integer ? "Signs >> 1, " : "", operand, words,
+                builtin_type(arena, m->sum, slots * elem_bytes(m->sum) / 4),
+                integer || spaced ? ", false" : "", sums, spaced ? "2 * " : "");
+}
+
+static void emit_target_prelude(Text *out, const Target *target, const Instructions *used) {
+    text_printf(out,
+                "\nnamespace tl {\n\n"
+                "// A fence would wait for global loads too, and so end every prefetch.\n"
+                "DEVICE void lds_barrier() { asm volatile(\"%s\" ::: \"memory\"); }\n\n",
+                target->family->lds_barrier);
+    for (int i = 0; i < used->count; i++) emit_wmma(out, target->family, used->items[i]);
+    text_printf(out, "\n} // namespace tl\n");
+}
+
+static void note_instructions(Arena *arena, Instructions *used, const Order *order) {
+    FOR_EACH_OP (op, &order->ops) {
+        int i = 0;
+        while (i < used->count && used->items[i] != op->matrix) i++;
+        if (op->code == OP_MMA && i == used->count) PUSH(arena, *used, op->matrix);
+    }
+}
+
+static void name_arguments(Emitter *e) {
+    const Kernel *kernel = e->kernel;
+    e->arguments = NEW_ARRAY(e->arena, const char *, kernel->arguments.count);
+    e->strides = arena_alloc(e->arena, (size_t)kernel->arguments.count * sizeof *e->strides);
+    e->sizes = NEW_ARRAY(e->arena, const char *, kernel->sizes.count);
+    for (int i = 0; i < kernel->arguments.count; i++)
+        e->arguments[i] = names_claim(&e->names, kernel->arguments.items[i].name);
+    for (int i = 0; i < kernel->sizes.count; i++)
+        e->sizes[i] = names_claim(&e->names, kernel->sizes.items[i]);
+    for (int i = 0; i < kernel->arguments.count; i++)
+        for (int axis = 0; axis < kernel->arguments.items[i].rank; axis++)
+            e->strides[i][axis] = names_claim(
+                &e->names, arena_printf(e->arena, "%s_stride%d", e->arguments[i], axis));
+}
+
+static const char *parameter_list(const Emitter *e) {
+    const Kernel *kernel = e->kernel;
+    const Argument *arguments = kernel->arguments.items;
+    Text list = {.arena = e->arena};
+    for (int i = 0; i < kernel->arguments.count; i++)
+        if (arguments[i].is_tensor)
+            text_printf(&list, ",\n    %s%s *%s", arguments[i].mode == ARGUMENT_IN ? "const " : "",
+                        elem_name(arguments[i].elem), e->arguments[i]);
+    for (int i = 0; i < kernel->sizes.count; i++)
+        text_printf(&list, ",%si32 %s", i ? " " : "\n    ", e->sizes[i]);
+    for (int i = 0; i < kernel->arguments.count; i++)
+        for (int axis = 0; axis < arguments[i].rank; axis++)
+            text_printf(&list, ",%si64 %s", axis ? " " : "\n    ", e->strides[i][axis]);
+    for (int i = 0; i < kernel->arguments.count; i++)
+        if (!arguments[i].is_tensor)
+            text_printf(&list, ",\n    %s %s", elem_name(passed_as(arguments[i].elem)),
+                        e->arguments[i]);
+    if (kernel->prints.count) text_printf(&list, ",\n    tl::PrintLog *print_log");
+    return text_string(&list) + (list.length > 0);
+}
+
+static void emit_buffers(Emitter *e) {
+    const Kernel *kernel = e->kernel;
+    e->buffers = NEW_ARRAY(e->arena, const char *, kernel->memories.count);
+    if (kernel->lds_bytes)
+        emit_line(e, "static __attribute__((shared, aligned(128))) u8 lds[%d];", kernel->lds_bytes);
+    FOR_EACH_OP (op, &e->order.ops) {
+        const Memory *buffer = op->access ? op->access->memory : NULL;
+        if (!buffer || buffer->argument >= 0 || e->buffers[buffer->number]) continue;
+        const char *name = names_claim(&e->names, arena_printf(e->arena, "%s_lds", buffer->name));
+        e->buffers[buffer->number] = name;
+        emit_line(e, "u8 *const %s = lds + %d; // %s, %d x %d bytes", name, buffer->offset,
+                  type_string(e->arena, buffer->type), buffer->versions, buffer->layout->bytes);
+    }
+}
+
+static void emit_function(Emitter *e) {
+    const Kernel *kernel = e->kernel;
+    const char *function =
+        arena_printf(e->arena, "%s_%s", kernel->name, kernel->fast_variant ? "fast" : "general");
+    function = names_claim(&e->names, function);
+    name_arguments(e);
+    // The label is the symbol, whatever the name would mean to C++.
+    const char *head = arena_printf(
+        e->arena,
+        "extern \"C\" __attribute__((global, amdgpu_flat_work_group_size(%d, %d))) void %s(%s)",
+        kernel->threads, kernel->threads, function, parameter_list(e));
+    emit_line(e, "\n%s asm(%s);\n\n%s {", head,
+              string_literal(e->arena, codegen_symbol(e->arena, kernel, kernel->fast_variant)),
+              head);
+    e->indent++;
+    emit_buffers(e);
+    choose_inlined(e);
+    emit_block(e, &kernel->body);
+    e->indent--;
+    emit_line(e, "}");
+}
+
+void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOptions *options) {
+    Arena *arena = out->arena;
+    Text functions = {.arena = arena};
+    Instructions used = {0};
+    bool needs_extras = variants[0]->prints.count > 0;
+    for (int i = 0; i < count; i++) {
+        const Kernel *kernel = variants[i];
+        Emitter e = {.out = &functions,
+                     .arena = arena,
+                     .kernel = kernel,
+                     .options = options,
+                     .order = order_of(kernel),
+                     .spellings = NEW_ARRAY(arena, Spelling, kernel->op_count),
+                     .needs_extras = &needs_extras};
+        e.names = names_new(arena, e.order.ops.count);
+        note_instructions(arena, &used, &e.order);
+        emit_function(&e);
+    }
+    const Target *target = variants[0]->target;
+    text_printf(out,
+                "// Made by tilec. Compile with: clang -x hip -O3 -fwrapv -nogpuinc -nogpulib "
+                "--offload-device-only --offload-arch=%s\n",
+                target->name);
+    text_append(out, prelude, sizeof prelude);
+    if (needs_extras) text_printf(out, "\n%.*s", (int)sizeof extras, extras);
+    emit_target_prelude(out, target, &used);
+    text_append(out, functions.chars, functions.length);
+}

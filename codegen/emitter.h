@@ -1,0 +1,58 @@
+// What the parts of codegen share.
+#ifndef TILEC_CODEGEN_EMITTER_H
+#define TILEC_CODEGEN_EMITTER_H
+
+#include "codegen/codegen.h"
+#include "ir/order.h"
+
+typedef struct Name Name;
+
+typedef struct {
+    Arena *arena;
+    Name **slots;
+    unsigned slot_mask;
+} Names;
+
+// ---- names.c
+Names names_new(Arena *arena, int expected);
+// A C++ identifier that is like `wanted`, and is not reserved or already claimed.
+const char *names_claim(Names *names, const char *wanted);
+// With its quotes.
+const char *string_literal(Arena *arena, const char *text);
+
+typedef struct {
+    const char *name; // of its variable, or of a table that no formula gives
+    bool inlined;     // written out where it is used
+} Spelling;
+
+typedef struct {
+    Text *out;
+    Arena *arena;
+    const Kernel *kernel;
+    const CodegenOptions *options;
+    Order order;
+    Names names;
+    Spelling *spellings; // by id
+    const char **arguments, **sizes, **buffers, *(*strides)[MAX_RANK];
+    int indent;
+    bool *needs_extras; // extras.hip
+} Emitter;
+
+// ---- inlining.c
+void choose_inlined(Emitter *e);
+
+// ---- expression.c
+// `index` is the register, as an expression. A scalar ignores it.
+const char *value_at(Emitter *e, const Op *op, const char *index);
+// The same, from the operation's operands even if it has a variable.
+const char *definition_at(Emitter *e, const Op *op, const char *index);
+// NULL if it is not a sum of multiples of the index's digits.
+const char *table_formula(Arena *arena, const Op *op, const char *index);
+// The type in which a scalar argument is passed.
+Elem passed_as(Elem elem);
+
+// ---- statement.c
+void emit_line(Emitter *e, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void emit_block(Emitter *e, const Block *block);
+
+#endif

@@ -1,0 +1,233 @@
+// Spells values as C++ expressions.
+#include "codegen/emitter.h"
+#include "support/numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+    const char *infix;
+    const char *call, *fast_call;
+    bool extra; // in extras.hip
+} Form;
+
+static const Form forms[OP_COUNT] = {
+    [OP_ADD] = {.infix = "+"},
+    [OP_SUB] = {.infix = "-"},
+    [OP_MUL] = {.infix = "*"},
+    [OP_AND] = {.infix = "&"},
+    [OP_OR] = {.infix = "|"},
+    [OP_XOR] = {.infix = "^"},
+    [OP_SHL] = {.infix = "<<"},
+    [OP_SHR] = {.infix = ">>"},
+    [OP_EQ] = {.infix = "=="},
+    [OP_NE] = {.infix = "!="},
+    [OP_LT] = {.infix = "<"},
+    [OP_LE] = {.infix = "<="},
+    [OP_DIV] = {.call = "tl::div"},
+    [OP_MOD] = {.call = "tl::mod"},
+    [OP_MIN] = {.call = "tl::min"},
+    [OP_MAX] = {.call = "tl::max"},
+    [OP_ABS] = {.call = "tl::abs"},
+    [OP_FMA] = {.call = "tl::fma"},
+    [OP_SELECT] = {.call = "tl::where"},
+    [OP_UNIFORM] = {.call = "tl::uniform"},
+    [OP_ANY_LANE] = {.call = "tl::any_lane"},
+    [OP_FLOOR] = {.call = "__builtin_floorf"},
+    [OP_EXP] = {.call = "__builtin_expf"},
+    [OP_EXP2] = {.call = "__builtin_exp2f", .fast_call = "__builtin_amdgcn_exp2f"},
+    [OP_LOG] = {.call = "__builtin_logf"},
+    [OP_LOG2] = {.call = "__builtin_log2f", .fast_call = "__builtin_amdgcn_logf"},
+    [OP_SQRT] = {.call = "__builtin_sqrtf", .fast_call = "__builtin_amdgcn_sqrtf"},
+    [OP_RSQRT] = {.call = "tl::rsqrt", .fast_call = "__builtin_amdgcn_rsqf", .extra = true},
+    [OP_TANH] = {.call = "tl::tanh", .extra = true},
+    [OP_ERF] = {.call = "tl::erf", .extra = true},
+    [OP_SIN] = {.call = "tl::sin", .extra = true},
+    [OP_COS] = {.call = "tl::cos", .extra = true},
+    [OP_RANDOM] = {.call = "tl::random", .extra = true},
+};
+
+// In parentheses, unless it is one term.
+static const char *grouped(Arena *arena, const char *text) {
+    int depth = 0;
+    for (const char *c = text; *c; c++) {
+        depth += (*c == '(' || *c == '[') - (*c == ')' || *c == ']');
+        if (depth == 0 && (*c == ' ' || (c == text && *c == '-')))
+            return arena_printf(arena, "(%s)", text);
+    }
+    return text;
+}
+
+static const char *float_literal(Arena *arena, float value) {
+    if (isnan(value)) return "tl::nan";
+    if (isinf(value)) return value < 0 ? "-tl::inf" : "tl::inf";
+    // Written by hand from the bits, since printf would follow the host program's locale.
+    if (value == truncf(value) && fabsf(value) < 1e9F)
+        return arena_printf(arena, "%s%ld.0f", signbit(value) ? "-" : "", labs((long)value));
+    int exponent;
+    long mantissa = (long)ldexpf(frexpf(fabsf(value), &exponent), 24);
+    for (exponent -= 24; mantissa % 2 == 0; mantissa /= 2) exponent++;
+    return arena_printf(arena, "%s0x%lXp%df", value < 0 ? "-" : "", (unsigned long)mantissa,
+                        exponent);
+}
+
+static const char *constant(Arena *arena, const Op *op) {
+    Elem elem = op->type.elem;
+    long long value = op->constant.i;
+    if (elem == ELEM_F32) return float_literal(arena, (float)op->constant.f);
+    if (elem == ELEM_F16)
+        return arena_printf(arena, "f16(%s)", float_literal(arena, (float)op->constant.f));
+    if (elem == ELEM_BOOL) return value ? "true" : "false";
+    if (elem == ELEM_I32 && value != INT32_MIN) return arena_printf(arena, "%lld", value);
+    if (elem_is_float(elem) || value == INT32_MIN || value == INT64_MIN)
+        return arena_printf(arena, "%s(0x%llX)", elem_name(elem),
+                            (unsigned long long)scalar_to_bits(elem, op->constant));
+    return arena_printf(arena, "%s(%lld)", elem_name(elem), value);
+}
+
+static const char *call(const Emitter *e, const char *function, const char *operand) {
+    return arena_printf(e->arena, "%s(%s)", function, operand);
+}
+
+static const char *saturated(const Emitter *e, Elem to, const char *rounding, const char *x) {
+    return arena_printf(e->arena, "tl::saturate<%s>(%s(%s))", elem_name(to), rounding, x);
+}
+
+static const char *converted(Emitter *e, const char *x, Elem from, Elem to) {
+    if (from == to) return x;
+    if (!elem_is_float(from) && !elem_is_float(to)) return call(e, elem_name(to), x);
+    if (from != ELEM_F32 && to != ELEM_F32)
+        return converted(e, converted(e, x, from, ELEM_F32), ELEM_F32, to);
+    Elem other = from == ELEM_F32 ? to : from;
+    *e->needs_extras |= other == ELEM_E4M3 || other == ELEM_E5M2;
+    if (elem_is_float(other) && other != ELEM_F16)
+        return arena_printf(e->arena, "tl::%s_%s(%s)", from == ELEM_F32 ? "to" : "from",
+                            elem_name(other), x);
+    return elem_is_integer(to) ? saturated(e, to, "__builtin_rintf", x) : call(e, elem_name(to), x);
+}
+
+Elem passed_as(Elem elem) {
+    if (elem_is_float(elem)) return ELEM_F32;
+    return elem == ELEM_I64 || elem == ELEM_U32 ? elem : ELEM_I32;
+}
+
+const char *table_formula(Arena *arena, const Op *op, const char *index) {
+    const int *table = op->table;
+    int count = (int)type_elements(op->type);
+    Text text = {.arena = arena};
+    for (int place = 1, size; place < count; place *= size) {
+        int stride = table[place] - table[0];
+        // The longest run of copies of the first `place` entries, each `stride` above the last.
+        int end = place;
+        while (end < count && table[end] == table[end - place] + stride) end++;
+        size = end / place;
+        if (size < 2) return NULL;
+        int period = place * size;
+        for (int i = period; i < count; i++)
+            if (table[i] - table[i - i % period] != table[i % period] - table[0]) return NULL;
+        if (stride == 0) continue;
+        bool alone = place == 1 && period >= count && stride == 1 && table[0] == 0;
+        text_printf(&text, "%s%s", text.length ? " + " : "", alone ? index : grouped(arena, index));
+        if (place > 1) text_printf(&text, " / %d", place);
+        if (period < count) text_printf(&text, " %% %d", size);
+        if (stride != 1) text_printf(&text, " * %d", stride);
+    }
+    if (table[0] || !text.length) text_printf(&text, "%s%d", text.length ? " + " : "", table[0]);
+    return text_string(&text);
+}
+
+static const char *table_entry(const Emitter *e, const Op *op, const char *index) {
+    const char *name = e->spellings[op->id].name;
+    return name ? arena_printf(e->arena, "%s[%s]", name, index)
+                : table_formula(e->arena, op, index);
+}
+
+static const char *repacked(Emitter *e, const Op *op, const char *index) {
+    const Op *x = op->args[0];
+    index = grouped(e->arena, index);
+    if (x->type.elem == ELEM_U32) {
+        int pack = 4 / elem_bytes(op->type.elem);
+        return arena_printf(e->arena, "tl::part<%s>(%s, %s %% %d)", elem_name(op->type.elem),
+                            value_at(e, x, arena_printf(e->arena, "%s / %d", index, pack)), index,
+                            pack);
+    }
+    int pack = 4 / elem_bytes(x->type.elem);
+    Text text = {.arena = e->arena};
+    for (int i = 0; i < pack; i++) {
+        const char *element = i ? arena_printf(e->arena, "%d * %s + %d", pack, index, i)
+                                : arena_printf(e->arena, "%d * %s", pack, index);
+        text_printf(&text, "%s%s", i ? ", " : "", value_at(e, x, element));
+    }
+    return call(e, "tl::pack", text_string(&text));
+}
+
+static const char *binary(Emitter *e, const Op *op, const char *x, const char *y) {
+    x = grouped(e->arena, x);
+    y = grouped(e->arena, y);
+    if (op->code == OP_DIV)
+        return e->kernel->fast_math ? arena_printf(e->arena, "%s * __builtin_amdgcn_rcpf(%s)", x, y)
+                                    : arena_printf(e->arena, "%s / %s", x, y);
+    int width = 8 * elem_bytes(op->type.elem);
+    const Op *count = op->args[1]->code == OP_BROADCAST ? op->args[1]->args[0] : op->args[1];
+    if ((op->code == OP_SHL || op->code == OP_SHR) &&
+        (count->code != OP_CONST || count->constant.i < 0 || count->constant.i >= width))
+        y = arena_printf(e->arena, "(%s & %d)", y, width - 1);
+    const char *text = arena_printf(e->arena, "%s %s %s", x, forms[op->code].infix, y);
+    // C++ would promote these to int, which a template then takes for another type.
+    bool logical = op->type.elem == ELEM_BOOL && op->args[0]->type.elem == ELEM_BOOL;
+    return logical ? call(e, "bool", text) : text;
+}
+
+static const char *elementwise(Emitter *e, const Op *op, const char *index) {
+    const char *x[3] = {"", "", ""};
+    for (int i = 0; i < op->arg_count; i++) x[i] = value_at(e, op->args[i], index);
+    Elem elem = op->type.elem;
+    const Form *form = &forms[op->code];
+    bool fast = e->kernel->fast_math;
+    if (form->infix || (op->code == OP_DIV && elem == ELEM_F32)) return binary(e, op, x[0], x[1]);
+    switch (op->code) {
+    case OP_NEG: return arena_printf(e->arena, "-%s", grouped(e->arena, x[0]));
+    case OP_NOT:
+        return arena_printf(e->arena, "%s%s", elem == ELEM_BOOL ? "!" : "~",
+                            grouped(e->arena, x[0]));
+    case OP_CONVERT: return converted(e, x[0], op->args[0]->type.elem, elem);
+    case OP_BITCAST: return arena_printf(e->arena, "tl::bits<%s>(%s)", elem_name(elem), x[0]);
+    case OP_SHUFFLE: return arena_printf(e->arena, "tl::shuffle<%d>(%s)", op->index, x[0]);
+    case OP_TRUNCATE:
+        if (elem_is_integer(elem)) return saturated(e, elem, "__builtin_truncf", x[0]);
+        *e->needs_extras = true;
+        return arena_printf(e->arena, "tl::truncate_%s(%s)", elem_name(elem), x[0]);
+    case OP_EXP: return call(e, fast ? "tl::rough_exp" : form->call, x[0]);
+    default: break;
+    }
+    *e->needs_extras |= form->extra;
+    return arena_printf(e->arena, "%s(%s%s%s%s%s)",
+                        fast && form->fast_call ? form->fast_call : form->call, x[0],
+                        *x[1] ? ", " : "", x[1], *x[2] ? ", " : "", x[2]);
+}
+
+const char *definition_at(Emitter *e, const Op *op, const char *index) {
+    switch (op->code) {
+    case OP_CONST: return constant(e->arena, op);
+    case OP_SIZE: return e->sizes[op->index];
+    case OP_STRIDE: return e->strides[op->index][op->axis];
+    case OP_ARGUMENT:
+        return converted(e, e->arguments[op->index], passed_as(op->type.elem), op->type.elem);
+    case OP_LANE: return "__builtin_amdgcn_workitem_id_x() % 32";
+    case OP_WAVE: return "tl::uniform(__builtin_amdgcn_workitem_id_x() / 32)";
+    case OP_WORKGROUP:
+        return arena_printf(e->arena, "__builtin_amdgcn_workgroup_id_%c()", 'x' + op->index);
+    case OP_TABLE: return table_entry(e, op, index);
+    case OP_PICK: return value_at(e, op->args[0], table_entry(e, op, index));
+    case OP_BROADCAST:
+    case OP_GET: return value_at(e, op->args[0], index);
+    case OP_REPACK: return repacked(e, op, index);
+    default: return elementwise(e, op, index);
+    }
+}
+
+const char *value_at(Emitter *e, const Op *op, const char *index) {
+    const Spelling *spelling = &e->spellings[op->id];
+    if (spelling->inlined) return definition_at(e, op, index);
+    return op->type.rank ? arena_printf(e->arena, "%s[%s]", spelling->name, index) : spelling->name;
+}

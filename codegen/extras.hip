@@ -1,0 +1,134 @@
+namespace tl {
+
+// ---- Narrow floats
+
+// Rounds a magnitude that is within range to a format with this mantissa and bias.
+template <int Mantissa, int Bias> DEVICE u32 narrow(f32 x) {
+    constexpr int dropped = 23 - Mantissa;
+    // Adding this leaves a denormal's bits at the bottom of the sum.
+    constexpr u32 magic = u32(127 + 1 - Bias + dropped) << 23;
+    u32 wide = bits<u32>(x) - (u32(127 - Bias) << 23);
+    u32 normal = (wide + (1u << (dropped - 1)) - 1 + (wide >> dropped & 1)) >> dropped;
+    return where(i32(wide) < 1 << 23, bits<u32>(x + bits<f32>(magic)) - magic, normal);
+}
+DEVICE e4m3 to_e4m3(f32 x) {
+    return (bits<u32>(x) >> 24 & 0x80) | where(x != x, 0x7Fu, narrow<3, 7>(min(abs(x), 448.0f)));
+}
+DEVICE e5m2 to_e5m2(f32 x) {
+    u32 finite = narrow<2, 15>(min(abs(x), 57344.0f));
+    return (bits<u32>(x) >> 24 & 0x80) | where(x != x, 0x7Eu, where(abs(x) == inf, 0x7Cu, finite));
+}
+DEVICE f32 from_e4m3(e4m3 x) {
+    f32 value = f32(bits<f16>(u16((x & 0x80) << 8 | (x & 0x7F) << 7))) * 256;
+    return where((x & 0x7F) == 0x7F, nan, value);
+}
+DEVICE f32 from_e5m2(e5m2 x) { return f32(bits<f16>(u16(x << 8))); }
+DEVICE f16 truncate_f16(f32 x) { return part<f16>(bits<u32>(__builtin_amdgcn_cvt_pkrtz(x, x)), 0); }
+DEVICE bf16 truncate_bf16(f32 x) { return where(x != x, 0x7FC00000u, bits<u32>(x)) >> 16; }
+
+// ---- Functions that no instruction computes
+
+template <class... Rest> DEVICE f32 polynomial(f32 x, f32 first, Rest... rest) {
+    if constexpr (sizeof...(rest) == 0)
+        return first;
+    else
+        return fma(polynomial(x, rest...), x, first);
+}
+DEVICE f32 rsqrt(f32 x) { return 1 / __builtin_sqrtf(x); }
+
+DEVICE f32 tanh(f32 x) {
+    f32 near = x * polynomial(x * x, 1, -1 / 3.0f, 2 / 15.0f, -17 / 315.0f, 62 / 2835.0f,
+                              -1382 / 155925.0f, 21844 / 6081075.0f);
+    f32 far = fma(-2, __builtin_amdgcn_rcpf(rough_exp(2 * abs(x)) + 1), 1);
+    return where(abs(x) < 0.4f, near, __builtin_copysignf(far, x));
+}
+
+// The Taylor series near 0, else Abramowitz and Stegun's formula 7.1.26.
+DEVICE f32 erf(f32 x) {
+    f32 near = 1.12837917f * x *
+               polynomial(x * x, 1, -1 / 3.0f, 1 / 10.0f, -1 / 42.0f, 1 / 216.0f, -1 / 1320.0f,
+                          1 / 9360.0f, -1 / 75600.0f, 1 / 685440.0f, -1 / 6894720.0f);
+    f32 t = __builtin_amdgcn_rcpf(fma(0.3275911f, abs(x), 1));
+    f32 tail = t * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
+    return where(abs(x) < 1, near, __builtin_copysignf(fma(-tail, rough_exp(-x * x), 1), x));
+}
+
+// 64 bits of 1 / (2 pi), from bit `first` on, where bit 64 is the first after the point.
+DEVICE u64 inverse_tau(int first) {
+    constexpr u64 a = 0x28BE60DB9391054A, b = 0x7F09D5F47D4D3770, c = 0x36D8A5664F10E410,
+                  d = 0x7F9458EAF7AEF158;
+    u64 high = where(first < 64, u64(0), where(first < 128, a, where(first < 192, b, c)));
+    u64 low = where(first < 64, a, where(first < 128, b, where(first < 192, c, d)));
+    return high << (first & 63) | low >> 1 >> (~first & 63);
+}
+// sin(|x| + quarters * pi / 2). The angle is reduced in fixed point, which is exact for any float.
+DEVICE f32 sine_from(f32 x, u32 quarters) {
+    u32 word = bits<u32>(max(abs(x), 0.5f));
+    u64 mantissa = (word & 0x7FFFFF) | 0x800000;
+    int first = i32(word >> 23) - 150 + 64;
+    u64 turns = mantissa * inverse_tau(first) + (mantissa * (inverse_tau(first + 64) >> 32) >> 32);
+    bool small = abs(x) < 0.5f;
+    quarters += where(small, 0u, u32((turns + (1ull << 61)) >> 62));
+    f32 r = where(small, abs(x), f32(i64(turns << 2)) * (1.57079633f * 0x1p-64f));
+    f32 sine = r * polynomial(r * r, 1, -1 / 6.0f, 1 / 120.0f, -1 / 5040.0f, 1 / 362880.0f);
+    f32 cosine = polynomial(r * r, 1, -0.5f, 1 / 24.0f, -1 / 720.0f, 1 / 40320.0f, -1 / 3628800.0f);
+    f32 result = bits<f32>(bits<u32>(where(quarters & 1, cosine, sine)) ^ (quarters & 2) << 30);
+    return where(abs(x) < inf, result, nan);
+}
+DEVICE f32 sin(f32 x) { return sine_from(x, bits<u32>(x) >> 31 << 1); }
+DEVICE f32 cos(f32 x) { return sine_from(x, 1); }
+
+// Philox4x32-10.
+DEVICE f32 random(i64 seed, i64 counter) {
+    u32 key0 = seed, key1 = seed >> 32, x = u64(counter) >> 2, y = u64(counter) >> 34, z = 0, w = 0;
+    EACH(round, 10) {
+        u64 first = u64(x) * 0xD2511F53, second = u64(z) * 0xCD9E8D57;
+        x = u32(second >> 32) ^ y ^ key0, y = second;
+        z = u32(first >> 32) ^ w ^ key1, w = first;
+        key0 += 0x9E3779B9, key1 += 0xBB67AE85;
+    }
+    u32 word = where(counter & 2, where(counter & 1, w, z), where(counter & 1, y, x));
+    return f32(word >> 8) * 0x1p-24f;
+}
+
+// ---- Atomics and print
+
+// A u16 here is a bf16.
+template <bool Global, class T> DEVICE void atomic_add(T x, void *memory, i64 offset, bool mask = true) {
+    constexpr int scope = Global ? __HIP_MEMORY_SCOPE_AGENT : __HIP_MEMORY_SCOPE_WORKGROUP;
+    u8 *place = (u8 *)memory + offset;
+    if (!mask) return;
+    if constexpr (sizeof(T) == 2) {
+        u32 shift = (u64(place) & 2) * 8, seen = 0, wanted;
+        u32 *word = (u32 *)(place - shift / 8);
+        do {
+            u16 old = seen >> shift, added;
+            if constexpr (same<T, f16>)
+                added = bits<u16>(f16(bits<f16>(old) + x));
+            else
+                added = to_bf16(from_bf16(old) + from_bf16(x));
+            wanted = (seen & ~(0xFFFFu << shift)) | u32(added) << shift;
+        } while (!__hip_atomic_compare_exchange_strong(word, &seen, wanted, __ATOMIC_RELAXED,
+                                                       __ATOMIC_RELAXED, scope));
+    } else if constexpr (Global && same<T, f32>) {
+        __builtin_amdgcn_global_atomic_fadd_f32((__attribute__((address_space(1))) f32 *)place, x);
+    } else {
+        __hip_atomic_fetch_add((T *)place, x, __ATOMIC_RELAXED, scope);
+    }
+}
+
+struct PrintLog {
+    u32 count, capacity;
+    struct {
+        u32 statement, grid[3], sequence, element;
+        u64 bits;
+    } records[1];
+};
+DEVICE void log_record(PrintLog *log, u32 statement, i64 value, u32 element, bool mask, u32 sequence,
+                       u32 x, u32 y, u32 z) {
+    if (!mask) return;
+    u32 slot = __hip_atomic_fetch_add(&log->count, 1u, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+    if (slot < log->capacity) (&log->records[0])[slot] = {statement, {x, y, z}, sequence, element, u64(value)};
+}
+
+} // namespace tl

@@ -1,0 +1,214 @@
+// Writes the operations of a block as C++ statements.
+#include "codegen/emitter.h"
+#include "ir/family.h"
+#include "support/basics.h"
+
+void emit_line(Emitter *e, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    text_printf(e->out, "%*s", 4 * e->indent, "");
+    text_vprintf(e->out, format, arguments);
+    text_append(e->out, "\n", 1);
+    va_end(arguments);
+}
+
+static int count_of(const Op *op) {
+    return (int)type_elements(op->type);
+}
+
+static const char *declare(Emitter *e, const Op *op, const char *unnamed) {
+    return e->spellings[op->id].name = names_claim(&e->names, op->name ? op->name : unnamed);
+}
+
+// "f32 name[8]; "
+static const char *array_declaration(const Emitter *e, const Op *op, const char *name) {
+    return arena_printf(e->arena, "%s %s[%d]; ", elem_name(op->type.elem), name, count_of(op));
+}
+
+// An address at which the value's registers lie in order; it may have to copy them there first.
+static const char *array_of(Emitter *e, const Op *op) {
+    if (!e->spellings[op->id].inlined) return e->spellings[op->id].name;
+    if (op->code == OP_GET) return array_of(e, op->args[0]);
+    bool slice = op->code == OP_PICK;
+    for (int i = 1; slice && i < count_of(op); i++) slice = op->table[i] == op->table[0] + i;
+    if (slice) return arena_printf(e->arena, "%s + %d", array_of(e, op->args[0]), op->table[0]);
+    const char *name = names_claim(&e->names, op->name ? op->name : "t");
+    emit_line(e, "%sEACH(r, %d) %s[r] = %s;", array_declaration(e, op, name), count_of(op), name,
+              value_at(e, op, "r"));
+    return name;
+}
+
+static void emit_value(Emitter *e, const Op *op) {
+    const char *definition = definition_at(e, op, "r"), *name = declare(e, op, "t");
+    if (op->type.rank)
+        emit_line(e, "%sEACH(r, %d) %s[r] = %s;", array_declaration(e, op, name), count_of(op),
+                  name, definition);
+    else
+        emit_line(e, "const %s %s = %s;", elem_name(op->type.elem), name, definition);
+}
+
+static void emit_table(Emitter *e, const Op *op) {
+    Text entries = {.arena = e->arena};
+    for (int i = 0; i < count_of(op); i++)
+        text_printf(&entries, "%s%d", i ? ", " : "", op->table[i]);
+    e->spellings[op->id].name = names_claim(&e->names, "table");
+    emit_line(e, "constexpr i32 %s[] = {%s};", e->spellings[op->id].name, text_string(&entries));
+}
+
+static void emit_concat(Emitter *e, const Op *op) {
+    const char *name = declare(e, op, "t");
+    emit_line(e, "%s %s[%d];", elem_name(op->type.elem), name, count_of(op));
+    for (int i = 0, first = 0; i < op->arg_count; first += count_of(op->args[i++]))
+        emit_line(e, "EACH(r, %d) %s[%d + r] = %s;", count_of(op->args[i]), name, first,
+                  value_at(e, op->args[i], "r"));
+}
+
+static void emit_combine(Emitter *e, const Op *op) {
+    const char *from = array_of(e, op->args[0]), *name = declare(e, op, "t");
+    const char *function = op->combine == OP_ADD   ? "sum"
+                           : op->combine == OP_MAX ? "largest"
+                                                   : "smallest";
+    int run = count_of(op->args[0]) / count_of(op);
+    emit_line(e, "%sEACH(r, %d) %s[r] = tl::%s<%d>(%s + %d * r);", array_declaration(e, op, name),
+              count_of(op), name, function, run, from, run);
+}
+
+// Is the result only added to by the next step of its product? Then that one holds it in place.
+static bool is_continued(const Emitter *e, const Op *op) {
+    const Place *place = place_of(&e->order, op);
+    for (int at = place->position + 1; place->uses == 1 && at < e->order.ops.count; at++) {
+        const Op *next = e->order.ops.items[at];
+        if (next->code == OP_MMA)
+            return next->args[2] == op && place_of(&e->order, next)->block == place->block;
+    }
+    return false;
+}
+
+static void emit_mma(Emitter *e, const Op *op) {
+    const char *a = array_of(e, op->args[0]), *b = array_of(e, op->args[1]);
+    const char *c = array_of(e, op->args[2]), *name = c, *declaration = "";
+    if (op->args[2]->code == OP_MMA && is_continued(e, op->args[2])) {
+        e->spellings[op->id].name = name;
+    } else {
+        name = declare(e, op, "product");
+        declaration = array_declaration(e, op, name);
+    }
+    int words = layout_size(op->matrix->operand, LEVEL_REGISTER) * elem_bytes(op->matrix->a) / 4;
+    int sums = layout_size(e->kernel->target->family->accumulator, LEVEL_REGISTER);
+    int rows = count_of(op->args[0]) / words;
+    emit_line(
+        e,
+        "%sEACH(r, %d) tl::wmma_%s<%s, %d>(%s + %d * r, %s + %d * (r %% %d), %s + %d * (r / %d), "
+        "%s + %d * r);",
+        declaration, count_of(op) / sums, op->matrix->name, is_continued(e, op) ? "false" : "true",
+        op->index, name, sums, a, words, rows, b, words, rows, c, sums);
+}
+
+// ", mask" or nothing.
+static const char *optional(Emitter *e, const Op *op) {
+    return op ? arena_printf(e->arena, ", %s", value_at(e, op, "r")) : "";
+}
+
+static void emit_transfer(Emitter *e, const Op *op) {
+    const Memory *memory = op->access->memory;
+    const Op *offsets = op->args[TRANSFER_OFFSETS], *base = op->args[TRANSFER_BASE];
+    bool reads = op->code == OP_READ, global = memory->argument >= 0;
+    const char *where = global ? e->arguments[memory->argument] : e->buffers[memory->number];
+    const char *place = arena_printf(e->arena, "%s%s", value_at(e, offsets, "r"),
+                                     optional(e, op->args[TRANSFER_MASKS]));
+    if (op->code == OP_WRITE_ADD) {
+        *e->needs_extras = true;
+        emit_line(e, "EACH(r, %d) tl::atomic_add<%s>(%s, %s, %s);", count_of(offsets),
+                  global ? "true" : "false", value_at(e, op->args[TRANSFER_VALUE], "r"), where,
+                  place);
+        return;
+    }
+    const char *registers = reads ? declare(e, op, arena_printf(e->arena, "%s_part", where))
+                                  : array_of(e, op->args[TRANSFER_VALUE]);
+    if (base) {
+        const char *window = names_claim(&e->names, arena_printf(e->arena, "%s_window", where));
+        emit_line(e, "const tl::Window %s = tl::window(%s, %s%s);", window, where,
+                  value_at(e, base, ""), optional(e, op->args[TRANSFER_GUARD]));
+        where = window;
+    }
+    emit_line(e, "%sEACH(r, %d) tl::%s<%d>(%s + %d * r, %s, %s);",
+              reads ? array_declaration(e, op, registers) : "", count_of(offsets),
+              base ? (reads ? "load" : "store") : (reads ? "read" : "write"), op->index, registers,
+              op->index, where, place);
+}
+
+static void emit_log(Emitter *e, const Op *op) {
+    Text operands = {.arena = e->arena};
+    for (int i = 0; i < LOG_OPERANDS; i++)
+        text_printf(&operands, ", %s", op->args[i] ? value_at(e, op->args[i], "r") : "true");
+    emit_line(e, "EACH(r, %d) tl::log_record(print_log, %d%s);", count_of(op->args[LOG_ELEMENTS]),
+              op->index, text_string(&operands));
+}
+
+static void emit_nested(Emitter *e, const Block *block) {
+    e->indent++;
+    emit_block(e, block);
+    e->indent--;
+}
+
+static void emit_control(Emitter *e, const Op *op) {
+    if (op->code == OP_IF) {
+        emit_line(e, "if (%s) {", value_at(e, op->args[0], ""));
+    } else if (op->code == OP_LOOP) {
+        emit_line(e, "while (true) {");
+    } else {
+        const char *end = value_at(e, op->args[1], ""), *step = value_at(e, op->args[2], "");
+        const char *counter = declare(e, op, "i");
+        bool advances = op->args[2]->code == OP_CONST && op->args[2]->constant.i > 0;
+        emit_line(e, "for (i32 %s = %s; %s < %s%s; %s = tl::advance(%s, %s, %s)) {", counter,
+                  value_at(e, op->args[0], ""), counter, end,
+                  advances ? "" : arena_printf(e->arena, " && %s > 0", step), counter, counter,
+                  step, end);
+    }
+    emit_nested(e, &op->body);
+    if (op->otherwise.count) emit_line(e, "} else {");
+    emit_nested(e, &op->otherwise);
+    emit_line(e, "}");
+}
+
+static void emit_set(Emitter *e, const Op *op) {
+    const Op *var = op->args[0];
+    const char *each = var->type.rank ? arena_printf(e->arena, "EACH(r, %d) ", count_of(var)) : "";
+    emit_line(e, "%s%s = %s;", each, value_at(e, var, "r"), value_at(e, op->args[1], "r"));
+}
+
+static void emit_statement(Emitter *e, const Op *op) {
+    switch (op->code) {
+    case OP_VAR:
+        emit_line(e, "%s %s%s;", elem_name(op->type.elem), declare(e, op, "variable"),
+                  op->type.rank ? arena_printf(e->arena, "[%d]", count_of(op)) : "");
+        break;
+    case OP_SET: emit_set(e, op); break;
+    case OP_FOR:
+    case OP_LOOP:
+    case OP_IF: emit_control(e, op); break;
+    case OP_BREAK: emit_line(e, "break;"); break;
+    case OP_RETURN: emit_line(e, "return;"); break;
+    case OP_BARRIER: emit_line(e, "tl::%s_barrier();", op->fences_global ? "full" : "lds"); break;
+    case OP_HOLD: emit_line(e, "tl::hold();"); break;
+    case OP_CONCAT: emit_concat(e, op); break;
+    case OP_COMBINE: emit_combine(e, op); break;
+    case OP_MMA: emit_mma(e, op); break;
+    case OP_READ:
+    case OP_WRITE:
+    case OP_WRITE_ADD: emit_transfer(e, op); break;
+    case OP_LOG_RECORDS: emit_log(e, op); break;
+    default: emit_value(e, op);
+    }
+}
+
+void emit_block(Emitter *e, const Block *block) {
+    FOR_EACH_OP (op, block) {
+        if (op->table && !table_formula(e->arena, op, "r")) emit_table(e, op);
+        if (e->spellings[op->id].inlined) continue;
+        if (e->options->line_directives && op->span.source)
+            text_printf(e->out, "#line %d %s\n", op->span.line,
+                        string_literal(e->arena, op->span.source->path));
+        emit_statement(e, op);
+    }
+}

@@ -1,0 +1,29 @@
+// Gives every tile a layout, once the products' arrangements are chosen.
+//
+// Products, reductions and variables are anchored: they have one layout, which flows forward to
+// what is computed from them. Everything else is flexible: it is made in each layout that a user
+// asks for, unless making it once and converting is cheaper.
+#ifndef TILEC_PASSES_ASSIGN_LAYOUTS_H
+#define TILEC_PASSES_ASSIGN_LAYOUTS_H
+
+#include "ir/fragments.h"
+#include "ir/order.h"
+
+typedef struct {
+    Arrangement arrangement;
+    bool follows;   // takes its arrangement from an anchored operand instead, if one suits
+    bool parked[2]; // this operand, if made before the loop, waits in LDS rather than in registers
+} ProductPlan;
+
+typedef struct {
+    int waves;
+    ProductPlan *products; // in program order
+} Plan;
+
+// A copy of the kernel in `arena`, with a new body.
+Kernel assign_layouts(Arena *arena, const Kernel *kernel, const Order *order, const Plan *plan);
+
+// As many waves on `axis` as divide `waves` and have a fragment to work on.
+int waves_that_fit(const Op *product, int axis, int waves);
+
+#endif

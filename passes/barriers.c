@@ -1,0 +1,207 @@
+// Puts a barrier before each access that depends on one which another wave may still be making.
+//
+// Accesses depend on each other if they may touch the same bytes and one of them writes, unless
+// both are atomic. Different tensors never overlap where one is written.
+#include "ir/order.h"
+#include "ir/shared_layout.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+
+typedef struct {
+    const Memory *memory;
+    Opcode code;
+    int lead; // which version, counted from the current one
+    // If it is a store that touches other positions on each trip of its loop, that store.
+    const Op *advancing;
+} Touch;
+
+// The accesses since the last barrier.
+typedef VEC(Touch) Pending;
+
+typedef enum { NO_BARRIER, LDS_BARRIER, FULL_BARRIER } Need;
+
+typedef struct {
+    Need before;
+    Pending repeats; // a loop's: what reaches its end
+    Pending breaks;
+} Site;
+
+typedef struct {
+    const Kernel *kernel;
+    Order order;
+    Site *sites;
+    bool changed;
+} Placer;
+
+static bool add_touch(const Placer *p, Pending *pending, Touch touch) {
+    for (int i = 0; i < pending->count; i++) {
+        Touch *old = &pending->items[i];
+        if (old->memory != touch.memory || old->code != touch.code || old->lead != touch.lead)
+            continue;
+        bool widens = old->advancing && old->advancing != touch.advancing;
+        if (widens) old->advancing = NULL;
+        return widens;
+    }
+    PUSH(p->kernel->arena, *pending, touch);
+    return true;
+}
+
+static bool merge(const Placer *p, Pending *into, const Pending *from) {
+    bool grew = false;
+    for (int i = 0; i < from->count; i++) grew |= add_touch(p, into, from->items[i]);
+    return grew;
+}
+
+static bool share_bytes(Touch a, Touch b) {
+    const Memory *x = a.memory, *y = b.memory;
+    if (x == y) return a.lead == b.lead && !(a.advancing && a.advancing == b.advancing);
+    return x->argument < 0 && y->argument < 0 &&
+           x->offset < y->offset + y->versions * y->layout->bytes &&
+           y->offset < x->offset + x->versions * x->layout->bytes;
+}
+
+static Need need_of(const Pending *pending, Touch touch) {
+    for (int i = 0; i < pending->count; i++) {
+        Touch old = pending->items[i];
+        bool commute =
+            old.code == touch.code &&
+            (old.code == OP_LOAD || (old.code == OP_ATOMIC_ADD && old.memory == touch.memory));
+        if (!commute && share_bytes(old, touch))
+            return touch.memory->argument < 0 ? LDS_BARRIER : FULL_BARRIER;
+    }
+    return NO_BARRIER;
+}
+
+// Is `start` the loop's counter, plus something that the loop does not change?
+static bool follows_counter(const Order *order, const Op *start, const Op *loop) {
+    if (start == loop) return true;
+    for (int i = 0; start->code == OP_ADD && i < 2; i++) {
+        const Op *other = start->args[1 - i];
+        if (start->args[i] == loop && other != loop &&
+            (other->code == OP_CONST || !order_inside(order, other, loop)))
+            return true;
+    }
+    return false;
+}
+
+static bool advances(const Order *order, const Op *op) {
+    const Op *loop = place_of(order, op)->loop;
+    if (op->code != OP_STORE || !is_tensor_access(op) || !loop || loop->code != OP_FOR)
+        return false;
+    const Scalar *step = constant_of(loop->args[2]);
+    for (int axis = 0; step && axis < op->access->rank; axis++) {
+        int along = op->access->tile_axis[axis];
+        if (!AXIS_ARG(op, axis, AXIS_GATHER) &&
+            (along == NO_AXIS ? 1 : access_type(op).shape[along]) <= step->i &&
+            follows_counter(order, AXIS_ARG(op, axis, AXIS_START), loop))
+            return true;
+    }
+    return false;
+}
+
+static bool touch_of(const Placer *p, const Op *op, Touch *touch) {
+    if (!op->access) return false;
+    const Memory *memory = op->access->memory;
+    *touch = (Touch){memory, op->code, op->access->lead, advances(&p->order, op) ? op : NULL};
+    return memory->argument < 0 || p->kernel->arguments.items[memory->argument].mode != ARGUMENT_IN;
+}
+
+static void settle(Placer *p, const Op *op, Need need, Pending *pending) {
+    Site *site = &p->sites[op->id];
+    if (need > site->before) {
+        site->before = need;
+        p->changed = true;
+    }
+    int kept = 0;
+    for (int i = 0; i < pending->count && site->before != FULL_BARRIER; i++)
+        if (site->before == NO_BARRIER || pending->items[i].memory->argument >= 0)
+            pending->items[kept++] = pending->items[i];
+    pending->count = kept;
+}
+
+// One barrier before a loop is better than one on every trip.
+static Need need_of_loop(const Placer *p, const Op *loop, const Pending *pending) {
+    Need most = NO_BARRIER;
+    const Place *place = place_of(&p->order, loop);
+    for (int at = place->position + 1; at <= place->end; at++) {
+        Touch touch;
+        if (!touch_of(p, p->order.ops.items[at], &touch)) continue;
+        Need need = need_of(pending, touch);
+        if (need > most) most = need;
+    }
+    return most;
+}
+
+// Stepping the turn renumbers the versions. After a restart, any of them may be meant.
+static void change_turn(const Placer *p, const Op *op, Pending *pending) {
+    for (int i = 0, count = pending->count; i < count; i++) {
+        Touch touch = pending->items[i];
+        int versions = touch.memory->versions;
+        if (touch.memory->turn != op->args[0]) continue;
+        if (op->code == OP_NEXT_TURN)
+            pending->items[i].lead = (touch.lead + versions - 1) % versions;
+        else
+            for (touch.lead = 0; touch.lead < versions; touch.lead++) add_touch(p, pending, touch);
+    }
+}
+
+static void flow(Placer *p, const Block *block, Pending *pending);
+
+static void flow_loop(Placer *p, const Op *loop, Pending *pending) {
+    Site *site = &p->sites[loop->id];
+    settle(p, loop, need_of_loop(p, loop, pending), pending);
+    Pending inside = {0};
+    merge(p, &inside, pending);
+    merge(p, &inside, &site->repeats);
+    flow(p, &loop->body, &inside);
+    p->changed |= merge(p, &site->repeats, &inside);
+    merge(p, pending, &inside);
+    merge(p, pending, &site->breaks);
+    for (int i = 0; i < pending->count; i++) {
+        const Op *store = pending->items[i].advancing;
+        if (store && place_of(&p->order, store)->loop == loop) pending->items[i].advancing = NULL;
+    }
+}
+
+static void flow(Placer *p, const Block *block, Pending *pending) {
+    FOR_EACH_OP (op, block) {
+        Touch touch;
+        if (touch_of(p, op, &touch)) {
+            settle(p, op, need_of(pending, touch), pending);
+            add_touch(p, pending, touch);
+        } else if (op_is_loop(op)) {
+            flow_loop(p, op, pending);
+        } else if (op->code == OP_IF) {
+            Pending otherwise = {0};
+            merge(p, &otherwise, pending);
+            flow(p, &op->body, pending);
+            flow(p, &op->otherwise, &otherwise);
+            merge(p, pending, &otherwise);
+        } else if (op->code == OP_BREAK || op->code == OP_RETURN) {
+            if (op->code == OP_BREAK)
+                merge(p, &p->sites[place_of(&p->order, op)->loop->id].breaks, pending);
+            pending->count = 0;
+        } else if (op->code == OP_NEXT_TURN || op->code == OP_SET) {
+            change_turn(p, op, pending);
+        }
+    }
+}
+
+static Op *visit(Builder *b, Op *op, void *context) {
+    const Site *site = (const Site *)context + op->id;
+    if (site->before != NO_BARRIER)
+        build_op(b, OP_BARRIER, type_scalar(ELEM_NONE), 0)->fences_global =
+            site->before == FULL_BARRIER;
+    return NULL;
+}
+
+bool place_barriers(Kernel *kernel, Diagnostics *diags) {
+    (void)diags;
+    Placer p = {kernel, order_of(kernel), NEW_ARRAY(kernel->arena, Site, kernel->op_count), true};
+    while (p.changed) {
+        p.changed = false;
+        flow(&p, &kernel->body, &(Pending){0});
+    }
+    rewrite(kernel, visit, p.sites);
+    return true;
+}

@@ -1,0 +1,19 @@
+// Layouts that deal a tile out to the threads in vectors, so that global accesses coalesce.
+#ifndef TILEC_PASSES_BLOCKED_H
+#define TILEC_PASSES_BLOCKED_H
+
+#include "ir/layout.h"
+
+enum { VECTOR_BYTES = 16 };
+
+// The last axis that is longer than 1, or else the last.
+int innermost_axis(Type type);
+
+// Vectors and lanes run along `inner`. It depends on the shape alone, so tiles of one shape agree.
+const Layout *blocked_layout(Arena *arena, Type type, int waves, int inner);
+
+// For a tile that is read along `read_axis` and written to LDS along `write_axis`. Where those
+// differ, each thread holds small blocks and transposes them in its registers.
+const Layout *staging_layout(Arena *arena, Type type, int waves, int read_axis, int write_axis);
+
+#endif

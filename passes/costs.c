@@ -1,0 +1,56 @@
+#include "passes/costs.h"
+
+#include "passes/blocked.h"
+#include "support/basics.h"
+
+enum { BARRIER_CYCLES = 32, SCATTERED_PENALTY = 4 };
+
+int contiguous_axis(const Op *access) {
+    int last = access->access->rank - 1;
+    if (last < 0 || AXIS_ARG(access, last, AXIS_GATHER)) return NO_AXIS;
+    return access->access->tile_axis[last];
+}
+
+int vector_length(Type tile, int axis) {
+    if (axis == NO_AXIS || tile.elem == ELEM_BOOL) return 1;
+    int limit = min_int(layout_run(tile.layout, axis), VECTOR_BYTES / elem_bytes(tile.elem));
+    return power_of_two_in(tile.shape[axis], limit);
+}
+
+double global_cost(Type tile, int contiguous, bool repeated) {
+    int length = vector_length(tile, contiguous), bytes = length * elem_bytes(tile.elem);
+    int lanes = contiguous == NO_AXIS ? 1 : layout_spread(tile.layout, LEVEL_LANE, contiguous);
+    double each = max_int(8, 2 * bytes / layout_spread(tile.layout, LEVEL_LANE, NO_AXIS));
+    if (bytes * lanes < VECTOR_BYTES) each *= SCATTERED_PENALTY;
+    // Waves that fetch the same lines drift apart, and miss the nearest cache.
+    if (repeated && layout_spread(tile.layout, LEVEL_WAVE, NO_AXIS) > 1) each *= 2;
+    return each * type_registers(tile) / length;
+}
+
+double lds_cost(Type tile, int inner) {
+    int length = vector_length(tile, inner), bytes = length * elem_bytes(tile.elem);
+    // Less than a register at a time also costs its packing.
+    return (bytes < 4 ? 3.0 : bytes / 2.0) * type_registers(tile) / length;
+}
+
+double staging_cost(Type from, const Layout *to) {
+    Type result = from;
+    result.layout = to;
+    double least = 0;
+    for (int inner = 0; inner < from.rank; inner++) {
+        double cost = lds_cost(from, inner) + lds_cost(result, inner);
+        if (inner == 0 || cost < least) least = cost;
+    }
+    return least + BARRIER_CYCLES;
+}
+
+double arithmetic_cost(const Op *op) {
+    if (op->code == OP_RANDOM) return 60;
+    if (op->code >= OP_TANH && op->code <= OP_COS) return 20;
+    if (op->code == OP_DIV || op->code == OP_MOD) return 10;
+    if (op->code >= OP_EXP && op->code <= OP_RSQRT) return 3;
+    if (op->code == OP_CONVERT && elem_is_float(op->args[0]->type.elem) &&
+        min_int(elem_bytes(op->type.elem), elem_bytes(op->args[0]->type.elem)) == 1)
+        return 6;
+    return opcode_is_elementwise(op->code) && op->code != OP_BITCAST ? 1 : 0;
+}

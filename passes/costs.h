@@ -1,0 +1,29 @@
+// Rough costs for choosing between layouts, in cycles of one SIMD for one wave's share.
+#ifndef TILEC_PASSES_COSTS_H
+#define TILEC_PASSES_COSTS_H
+
+#include "ir/layout.h"
+#include "ir/order.h"
+
+// The tile axis along which a tensor access is contiguous, or NO_AXIS.
+int contiguous_axis(const Op *access);
+// How many elements along `axis` one instruction can move for each lane.
+int vector_length(Type tile, int axis);
+
+double global_cost(Type tile, int contiguous, bool repeated);
+// Of reading or writing a buffer whose innermost axis is `inner`.
+double lds_cost(Type tile, int inner);
+// Of taking a tile through LDS, barrier included.
+double staging_cost(Type from, const Layout *to);
+// For each element.
+double arithmetic_cost(const Op *op);
+
+typedef struct {
+    double cycles; // of all waves together
+    int registers, lds_bytes;
+} Estimate;
+
+// Of a kernel that has layouts. It does not depend on any pipeline's depth.
+Estimate estimate_kernel(const Kernel *kernel);
+
+#endif

@@ -1,0 +1,166 @@
+// Estimates a laid-out kernel's cycles, and the most registers and LDS that it holds at a time.
+#include "ir/family.h"
+#include "passes/blocked.h"
+#include "passes/costs.h"
+#include "passes/exchange.h"
+#include "passes/rewrite.h"
+#include "support/basics.h"
+
+// Addresses, indices and temporaries.
+enum { SPARE_REGISTERS = 20 };
+// Taken as the trips of each loop, up to a nesting of four.
+static const double WEIGHTS[] = {1, 32, 256, 1024, 4096};
+// Memory runs beside the arithmetic, but not for free.
+static const double MEMORY_SHARE = 0.5;
+
+typedef struct {
+    const Op *holder; // whose registers it is in
+    int first, last;  // positions between which it needs them
+    bool computable;  // from indices alone, so it needs no registers until it is used
+    bool in_lds;      // and read from there piece by piece as it is used
+} Value;
+
+typedef struct {
+    const Kernel *kernel;
+    Order order;
+    Value *values;
+    int *registers, *lds; // changes, by position
+} Estimator;
+
+static int words_of(Type type) {
+    int elements = type_registers(type);
+    return type.elem == ELEM_BOOL ? 0 : ceil_div(elements * elem_bytes(type.elem), 4);
+}
+
+static void hold(int *changes, int amount, int first, int last) {
+    if (first > last) return;
+    changes[first] += amount;
+    changes[last + 1] -= amount;
+}
+
+static int peak(const int *changes, int count) {
+    int now = 0, most = 0;
+    for (int at = 0; at < count; at++) most = max_int(most, now += changes[at]);
+    return most;
+}
+
+static double product_cycles(Estimator *e, const Op *op) {
+    int steps = ceil_div(op->args[0]->type.shape[1], op->matrix->depth), words[2];
+    for (int i = 0; i < 2; i++)
+        words[i] = e->values[op->args[i]->id].in_lds ? words_of(op->args[i]->type) / steps : 0;
+    int fragment = layout_size(op->matrix->operand, LEVEL_REGISTER) * elem_bytes(op->matrix->a) / 4;
+    int position = place_of(&e->order, op)->position;
+    hold(e->registers, min_int(words[0], words[1]) + 2 * fragment, position, position);
+    int sums = layout_size(e->kernel->target->family->accumulator, LEVEL_REGISTER);
+    return (double)type_registers(op->type) / sums * steps * op->matrix->cycles;
+}
+
+static double relayout_cycles(Estimator *e, const Op *op) {
+    const Op *source = op->args[0];
+    Exchange exchange;
+    if (!op->parked && plan_exchange(e->kernel->arena, source->type, op->type.layout, &exchange))
+        return exchange.cycles;
+    const Place *place = place_of(&e->order, op), *from = place_of(&e->order, source);
+    int bytes = (int)type_elements(op->type) * elem_bytes(op->type.elem);
+    e->values[op->id].in_lds = op->parked;
+    if (place->loop)
+        hold(e->lds, bytes, min_int(from->position, place_of(&e->order, place->loop)->position),
+             place_of(&e->order, place->loop)->end);
+    return MEMORY_SHARE * staging_cost(source->type, op->type.layout);
+}
+
+static double cycles_of(Estimator *e, const Op *op) {
+    if (op->access) {
+        Type tile = access_type(op);
+        if (!tile.layout) return 8;
+        if (is_tensor_access(op))
+            return MEMORY_SHARE *
+                   global_cost(tile, contiguous_axis(op), place_of(&e->order, op)->loop != NULL);
+        const Op *whole = op->args[ACCESS_TILE];
+        return MEMORY_SHARE * (whole && whole->type.layout ? staging_cost(whole->type, tile.layout)
+                                                           : lds_cost(tile, innermost_axis(tile)));
+    }
+    switch (op->code) {
+    case OP_PRODUCT: return product_cycles(e, op);
+    case OP_RELAYOUT: return relayout_cycles(e, op);
+    case OP_REDUCE_IN_WAVE: {
+        Type from = op->args[0]->type;
+        int steps = __builtin_ctz((unsigned)layout_spread(from.layout, LEVEL_LANE, op->axis));
+        return type_registers(from) + 2.0 * steps * type_registers(op->type);
+    }
+    default: return op->type.rank ? arithmetic_cost(op) * type_registers(op->type) : 0;
+    }
+}
+
+static bool is_alias(const Op *op) {
+    return op->code == OP_GET || op->code == OP_BROADCAST || op->code == OP_RESHAPE ||
+           op->code == OP_TRANSPOSE;
+}
+
+// An update of a variable happens in its own registers.
+static const Op *holder_of(const Estimator *e, const Op *op) {
+    if (is_alias(op)) return e->values[op->args[0]->id].holder;
+    if (!opcode_is_elementwise(op->code) && op->code != OP_PRODUCT) return op;
+    for (int i = op->code == OP_PRODUCT ? 2 : 0; i < op->arg_count; i++) {
+        const Op *holder = op->args[i] ? e->values[op->args[i]->id].holder : NULL;
+        if (holder && holder->code == OP_VAR && words_of(holder->type) >= words_of(op->type) &&
+            type_registers(holder->type) == type_registers(op->type))
+            return holder;
+    }
+    return op;
+}
+
+static void note_use(Estimator *e, const Op *operand, const Op *user) {
+    const Place *place = place_of(&e->order, user);
+    const Op *holder = e->values[operand->id].holder;
+    Value *value = &e->values[holder->id];
+    if (user->parked) return;
+    value->last = max_int(value->last, order_needed_until(&e->order, holder, user));
+    if (user->code == OP_PRODUCT && operand != user->args[2] &&
+        place_of(&e->order, operand)->loop == place->loop) {
+        Exchange exchange;
+        e->values[operand->id].in_lds |=
+            is_buffer_access(operand) || (operand->code == OP_RELAYOUT &&
+                                          !plan_exchange(e->kernel->arena, operand->args[0]->type,
+                                                         operand->type.layout, &exchange));
+    }
+}
+
+static void note_value(Estimator *e, const Op *op) {
+    const Place *place = place_of(&e->order, op);
+    Value *value = &e->values[op->id];
+    *value = (Value){.holder = holder_of(e, op),
+                     .first = place->position + (op->code != OP_PRODUCT),
+                     .computable = op->type.rank == 0 || (opcode_is_pure(op->code) && !op->access)};
+    for (int i = 0; i < op->arg_count; i++) {
+        if (!op->args[i]) continue;
+        value->computable &= op->type.rank == 0 || e->values[op->args[i]->id].computable;
+        note_use(e, op->args[i], op);
+    }
+    // A loop may fetch its next tiles during the whole of each trip.
+    if (op->code == OP_LOAD && is_tensor_access(op) && place->loop) {
+        value->first = place_of(&e->order, place->loop)->position;
+        value->last = place_of(&e->order, place->loop)->end;
+    }
+}
+
+Estimate estimate_kernel(const Kernel *kernel) {
+    Estimator e = {kernel, order_of(kernel), NEW_ARRAY(kernel->arena, Value, kernel->op_count),
+                   NULL, NULL};
+    int count = e.order.ops.count;
+    e.registers = NEW_ARRAY(kernel->arena, int, count + 2);
+    e.lds = NEW_ARRAY(kernel->arena, int, count + 2);
+    double cycles = 0;
+    FOR_EACH_OP (op, &e.order.ops) {
+        note_value(&e, op);
+        cycles +=
+            WEIGHTS[min_int(place_of(&e.order, op)->loops, COUNT(WEIGHTS) - 1)] * cycles_of(&e, op);
+    }
+    FOR_EACH_OP (op, &e.order.ops) {
+        const Value *value = &e.values[op->id];
+        if (value->holder == op && !value->computable && !value->in_lds)
+            hold(e.registers, words_of(op->type), value->first, value->last);
+    }
+    return (Estimate){cycles * kernel->threads / LANES, SPARE_REGISTERS + peak(e.registers, count),
+                      peak(e.lds, count)};
+}

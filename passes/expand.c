@@ -1,0 +1,168 @@
+// Rewrites what no instruction does in terms of simpler operations, and picks each product's
+// instruction.
+#include "ir/family.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+#include "support/basics.h"
+
+// The most LDS that the operands of a product without an instruction take at a time.
+enum { PRODUCT_CHUNK_BYTES = 16384 };
+
+static Op *expand_argmax(Builder *b, const Op *op) {
+    Op *x = op->args[0], *none = build_i32(b, x->type.shape[op->axis]);
+    Type kept = x->type;
+    kept.shape[op->axis] = 1;
+    Op *peak = build_reshape(b, build_reduce(b, OP_MAX, x, op->axis), kept);
+    Op *hit = build_binary(b, OP_EQ, x, build_broadcast(b, peak, x->type));
+    Op *places = build_select(b, hit, build_iota(b, x->type, op->axis), none);
+    Op *first = build_reduce(b, OP_MIN, places, op->axis);
+    Op *found = build_binary(b, OP_LT, first, none);
+    return build_select(b, found, first, build_i32(b, 0));
+}
+
+// Adds the tile to itself, shifted by 1, 2, 4 and so on. What shifts in from outside is 0.
+static Op *expand_cumsum(Builder *b, const Op *op) {
+    Op *sum = op->args[0];
+    int size = sum->type.shape[op->axis];
+    for (int distance = 1; distance < size; distance *= 2) {
+        Op *shifted = build_buffer_access(b, OP_EXTRACT, NULL, sum->type, NULL);
+        shifted->args[ACCESS_TILE] = sum;
+        set_axis_window(b, shifted, op->axis, -distance, size);
+        sum = build_binary(b, OP_ADD, sum, shifted);
+    }
+    return sum;
+}
+
+static Elem bits_of_width(Elem elem) {
+    int bytes = elem_bytes(elem);
+    return bytes == 1 ? ELEM_U8 : bytes == 2 ? ELEM_U16 : bytes == 4 ? ELEM_U32 : ELEM_I64;
+}
+
+static Op *build_bitcast(Builder *b, Op *x, Elem elem) {
+    if (x->type.elem == elem) return x;
+    return build(b, OP_BITCAST, type_with_elem(x->type, elem), x, NULL, NULL);
+}
+
+// Gives the parts of each wide element an axis of their own, and shifts them along it.
+static Op *expand_repack(Builder *b, const Op *op) {
+    Op *x = op->args[0];
+    bool splits = elem_bytes(x->type.elem) > elem_bytes(op->type.elem);
+    Type wide = splits ? x->type : op->type;
+    int part_bytes = elem_bytes(splits ? op->type.elem : x->type.elem);
+    Elem word = elem_bytes(wide.elem) == 8 ? ELEM_I64 : ELEM_U32;
+
+    Type column = wide;
+    if (column.rank == MAX_RANK) column = (Type){wide.elem, 1, {(int)type_elements(wide)}, NULL};
+    int axis = column.rank++;
+    column.shape[axis] = 1;
+    Type parts = column;
+    parts.shape[axis] = elem_bytes(wide.elem) / part_bytes;
+
+    Op *shifts = build_iota(b, parts, axis);
+    shifts = build_convert(b, build_binary(b, OP_MUL, shifts, build_i32(b, 8 * part_bytes)), word);
+    x = build_convert(b, build_bitcast(b, x, bits_of_width(x->type.elem)), word);
+    if (splits) {
+        x = build_broadcast(b, build_reshape(b, x, column), parts);
+        x = build_binary(b, OP_SHR, x, shifts);
+    } else {
+        x = build_binary(b, OP_SHL, build_reshape(b, x, parts), shifts);
+        x = build_reduce(b, OP_ADD, x, axis);
+    }
+    x = build_convert(b, build_reshape(b, x, op->type), bits_of_width(op->type.elem));
+    return build_bitcast(b, x, op->type.elem);
+}
+
+static Op *build_for(Builder *b, Op *end, int step, const char *counter) {
+    Op *begin = build_i32(b, 0);
+    Op *loop = build(b, OP_FOR, type_scalar(ELEM_I32), begin, end, build_i32(b, step));
+    loop->name = counter;
+    return loop;
+}
+
+// Stores `depth` positions of an operand's inner axis, from `first` on; NULL for the whole of it.
+static Memory *store_operand(Builder *b, Op *operand, int inner, int depth, Op *first) {
+    Type chunk = operand->type;
+    chunk.shape[inner] = depth;
+    Memory *buffer = build_memory(b, operand->name ? operand->name : "operand", chunk, -1);
+    Op *start = first ? build_unary(b, OP_NEG, first) : NULL;
+    Op *store = build_buffer_access(b, OP_STORE, buffer, operand->type, operand);
+    if (first) {
+        set_axis_window(b, store, inner, 0, depth);
+        AXIS_ARG(store, inner, AXIS_START) = start;
+    }
+    return buffer;
+}
+
+static Op *load_operand_line(Builder *b, Memory *buffer, int inner, Op *position, Type result) {
+    Type line = buffer->type;
+    line.shape[inner] = 1;
+    Op *load = build_buffer_access(b, OP_LOAD, buffer, line, NULL);
+    load->access->tile_axis[inner] = NO_AXIS;
+    AXIS_ARG(load, inner, AXIS_START) = position;
+    return build_broadcast(b, build_convert(b, load, result.elem), result);
+}
+
+// A loop of outer products, over operands in LDS.
+static Op *expand_product(Builder *b, const Op *op) {
+    Type type = op->type;
+    Op *initial = op->args[2];
+    if (!initial) initial = build_broadcast(b, build_const(b, type.elem, (Scalar){0}), type);
+    Op *sum = build_var(b, "sum", initial);
+
+    int depth = op->args[0]->type.shape[1], chunk = 1;
+    int line_bytes = (type.shape[0] + type.shape[1]) * elem_bytes(op->args[0]->type.elem);
+    while (2 * chunk <= PRODUCT_CHUNK_BYTES / line_bytes) chunk *= 2;
+    chunk = min_int(chunk, depth);
+
+    Builder outer = *b;
+    Op *first = NULL, *count = build_i32(b, depth);
+    if (chunk < depth) {
+        first = build_for(b, count, chunk, "chunk");
+        outer.block = &first->body;
+        Op *left = build_binary(&outer, OP_SUB, count, first);
+        count = build_binary(&outer, OP_MIN, left, build_i32(&outer, chunk));
+    }
+    Memory *left = store_operand(&outer, op->args[0], 1, chunk, first);
+    Memory *right = store_operand(&outer, op->args[1], 0, chunk, first);
+
+    Op *position = build_for(&outer, count, 1, "depth");
+    Builder inner = {b->kernel, &position->body, b->span};
+    Op *column = load_operand_line(&inner, left, 1, position, type);
+    Op *row = load_operand_line(&inner, right, 0, position, type);
+    Op *term = build_binary(&inner, OP_MUL, column, row);
+    build_set(&inner, sum, build_binary(&inner, OP_ADD, build_get(&inner, sum), term));
+    return build_get(b, sum);
+}
+
+static bool choose_instruction(const Target *target, Op *op) {
+    Type a = op->args[0]->type;
+    op->matrix = matrix_instruction(target, a.elem, op->args[1]->type.elem, op->type.elem,
+                                    op->packed, a.shape[1]);
+    return op->matrix != NULL;
+}
+
+static Op *visit_product(Builder *b, Op *op) {
+    if (choose_instruction(b->kernel->target, op)) return NULL;
+    Elem elem = op->args[0]->type.elem;
+    if (elem != ELEM_E4M3 && elem != ELEM_E5M2) return expand_product(b, op);
+    // f16 holds every value of both.
+    for (int i = 0; i < 2; i++) op->args[i] = build_convert(b, op->args[i], ELEM_F16);
+    return visit_product(b, op);
+}
+
+static Op *visit(Builder *b, Op *op, void *context) {
+    (void)context;
+    switch (op->code) {
+    case OP_ARGMAX: return expand_argmax(b, op);
+    case OP_CUMSUM: return expand_cumsum(b, op);
+    case OP_REPACK: return expand_repack(b, op);
+    case OP_PRODUCT: return visit_product(b, op);
+    default: return NULL;
+    }
+}
+
+bool expand_operations(Kernel *kernel, Diagnostics *diags) {
+    (void)diags;
+    rewrite(kernel, visit, NULL);
+    return true;
+}

@@ -1,0 +1,80 @@
+// Fuses additions into the products and multiplications that feed them. Codegen forbids LLVM to
+// fuse more, so that the rounding depends on neither its version nor the pipeline's depth.
+#include "ir/layout.h"
+#include "ir/order.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+
+// A test across the wave pays when it can spare this many multiplications.
+enum { WORTH_SKIPPING = 16 };
+
+typedef struct {
+    Order order;
+    int known; // operations that the order covers
+} Fuser;
+
+static bool feeds_only(const Fuser *f, const Op *operand, Opcode code, const Op *user) {
+    if (operand->code != code || operand->id >= f->known) return false;
+    const Place *place = place_of(&f->order, operand);
+    return place->uses == 1 && place->block == place_of(&f->order, user)->block;
+}
+
+static Op *visit_for_products(Builder *b, Op *op, void *context) {
+    for (int i = 1; op->code == OP_ADD && i >= 0; i--) {
+        Op *product = op->args[i];
+        if (!feeds_only(context, product, OP_PRODUCT, op) || product->args[2]) continue;
+        Op *fused = build_copy(b, product);
+        fused->args[2] = op->args[1 - i];
+        fused->name = NULL;
+        return fused;
+    }
+    return NULL;
+}
+
+// A running sum is rescaled by exp(old maximum - new maximum), which is 1 once that settles.
+static void mark_if_often_one(const Fuser *f, Op *op) {
+    for (int i = 0; i < 2 && place_of(&f->order, op)->loop; i++) {
+        Op *factor = op->args[i], *other = op->args[1 - i];
+        if (factor->code != OP_BROADCAST || other->code != OP_GET) continue;
+        const Op *source = shape_source(factor);
+        if ((source->code != OP_EXP && source->code != OP_EXP2) ||
+            source->args[0]->code != OP_SUB ||
+            type_registers(op->type) < WORTH_SKIPPING * type_registers(factor->args[0]->type))
+            continue;
+        op->args[0] = other;
+        op->args[1] = factor;
+        op->often_one = true;
+        return;
+    }
+}
+
+static Op *visit_for_multiplies(Builder *b, Op *op, void *context) {
+    if (op->type.elem != ELEM_F32) return NULL;
+    if (op->code == OP_MUL) mark_if_often_one(context, op);
+    for (int i = 0; (op->code == OP_ADD || op->code == OP_SUB) && i < 2; i++) {
+        Op *multiply = op->args[i], *addend = op->args[1 - i];
+        if (!feeds_only(context, multiply, OP_MUL, op) || multiply->often_one) continue;
+        Op *x = multiply->args[0];
+        if (op->code == OP_SUB && i == 0) addend = build_unary(b, OP_NEG, addend);
+        if (op->code == OP_SUB && i == 1) x = build_unary(b, OP_NEG, x);
+        return build(b, OP_FMA, op->type, x, multiply->args[1], addend);
+    }
+    return NULL;
+}
+
+static bool fuse(Kernel *kernel, Visitor *visit) {
+    Fuser f = {order_of(kernel), kernel->op_count};
+    rewrite(kernel, visit, &f);
+    remove_dead_code(kernel);
+    return true;
+}
+
+bool fuse_products(Kernel *kernel, Diagnostics *diags) {
+    (void)diags;
+    return fuse(kernel, visit_for_products);
+}
+
+bool fuse_multiplies(Kernel *kernel, Diagnostics *diags) {
+    (void)diags;
+    return fuse(kernel, visit_for_multiplies);
+}

@@ -1,0 +1,187 @@
+// Searches for the number of waves and the products' arrangements with the least estimated cost.
+// Every plan gives a correct kernel, so the search may stop at any time.
+#include "passes/assign_layouts.h"
+#include "passes/costs.h"
+#include "passes/pass.h"
+#include "support/basics.h"
+
+#include <math.h>
+
+enum {
+    MAX_REFINEMENTS = 96,     // trials, so that the time stays linear in the program
+    ELEMENTS_PER_THREAD = 16, // in a kernel without products
+    USUAL_WAVES = 4,
+    SIMDS = 4, // that one workgroup spreads over
+    LDS_PER_WGP = 131072,
+    REGISTER_MARGIN = 8, // for the estimate's error
+};
+
+typedef struct {
+    Plan plan;
+    double cost;
+    bool spills;
+} Candidate;
+
+typedef struct {
+    Kernel *kernel;
+    Order order;
+    Block products;
+    int refinements;
+} Search;
+
+static int register_budget(const Target *target, int waves) {
+    int share = target->registers_per_simd / ceil_div(waves, SIMDS);
+    return min_int(MAX_REGISTERS, share - share % target->register_granule) - REGISTER_MARGIN;
+}
+
+static Candidate judge(const Search *s, Plan plan) {
+    Arena *scratch = arena_child(s->kernel->arena);
+    Kernel trial = assign_layouts(scratch, s->kernel, &s->order, &plan);
+    Estimate estimate = estimate_kernel(&trial);
+    arena_free(scratch);
+
+    const Target *target = s->kernel->target;
+    int excess = estimate.registers - register_budget(target, plan.waves);
+    double cost = estimate.cycles * (1 + 0.01 * fabs(log2((double)plan.waves / USUAL_WAVES)));
+    if (excess > 0) cost *= 2 + excess / 16.0;
+    if (estimate.lds_bytes > target->lds_bytes)
+        cost *= 16.0 * estimate.lds_bytes / target->lds_bytes;
+    // Too few waves on a SIMD cannot hide each other's waits.
+    int groups = max_int(LDS_PER_WGP / max_int(estimate.lds_bytes, 1), 1);
+    double resident = (double)groups * plan.waves / SIMDS;
+    if (resident < USUAL_WAVES) cost *= 1 + 0.1 * (USUAL_WAVES - resident);
+    return (Candidate){plan, cost, excess > 0};
+}
+
+static bool keep_better(Candidate *best, Candidate candidate) {
+    if (best->plan.waves && candidate.cost >= best->cost) return false;
+    *best = candidate;
+    return true;
+}
+
+// With up to `on_first` waves on axis `first`, and the others across it.
+static Arrangement arrange(const Op *product, int waves, int lane_axis, int first, int on_first) {
+    Arrangement arrangement = {.lane_axis = lane_axis};
+    int *counts = arrangement.waves;
+    counts[first] = waves_that_fit(product, first, on_first);
+    counts[1 - first] = waves_that_fit(product, 1 - first, waves / counts[first]);
+    counts[first] = waves_that_fit(product, first, waves / counts[1 - first]);
+    return arrangement;
+}
+
+// The waves on axis 0 that leave each the squarest part.
+static int squarest(const Op *product, int waves) {
+    int best = 1;
+    double least = INFINITY;
+    for (int rows = 1; rows <= waves; rows++) {
+        double sides =
+            (double)product->type.shape[0] / rows + (double)product->type.shape[1] * rows / waves;
+        if (waves % rows == 0 && sides < least) {
+            best = rows;
+            least = sides;
+        }
+    }
+    return best;
+}
+
+// Every product alike: its waves along the lanes' axis, or in a square.
+static Plan uniform_plan(const Search *s, int waves, int lane_axis, bool square, bool parked) {
+    Plan plan = {waves, NEW_ARRAY(s->kernel->arena, ProductPlan, s->products.count)};
+    for (int i = 0; i < s->products.count; i++) {
+        const Op *product = s->products.items[i];
+        Arrangement arrangement =
+            square ? arrange(product, waves, lane_axis, 0, squarest(product, waves))
+                   : arrange(product, waves, lane_axis, lane_axis, waves);
+        plan.products[i] = (ProductPlan){arrangement, true, {parked, parked}};
+    }
+    return plan;
+}
+
+static Candidate best_uniform(const Search *s, int waves) {
+    Candidate best = {0};
+    for (int lane_axis = 0; lane_axis < 2; lane_axis++)
+        for (int square = 0; square <= (waves > 1); square++) {
+            Candidate candidate = judge(s, uniform_plan(s, waves, lane_axis, square, false));
+            keep_better(&best, candidate);
+            if (candidate.spills)
+                keep_better(&best, judge(s, uniform_plan(s, waves, lane_axis, square, true)));
+        }
+    return best;
+}
+
+static bool try_change(Search *s, Candidate *best, int index, ProductPlan change) {
+    if (s->refinements++ >= MAX_REFINEMENTS) return false;
+    Plan plan = best->plan;
+    plan.products = arena_copy(s->kernel->arena, plan.products,
+                               (size_t)s->products.count * sizeof(ProductPlan));
+    plan.products[index] = change;
+    return keep_better(best, judge(s, plan));
+}
+
+static bool refine_product(Search *s, Candidate *best, int index) {
+    const Op *product = s->products.items[index];
+    int waves = best->plan.waves;
+    bool improved = false;
+    for (int rows = 1; rows <= waves; rows++)
+        for (int lane_axis = 0; lane_axis < 2 && waves % rows == 0; lane_axis++) {
+            ProductPlan change = best->plan.products[index];
+            change.arrangement = arrange(product, waves, lane_axis, 0, rows);
+            change.follows = false;
+            if (change.arrangement.waves[0] == rows) improved |= try_change(s, best, index, change);
+        }
+    for (int side = 0; side < 2; side++) {
+        ProductPlan change = best->plan.products[index];
+        change.parked[side] = !change.parked[side];
+        if (best->spills || !change.parked[side]) improved |= try_change(s, best, index, change);
+    }
+    return improved;
+}
+
+// Powers of two, and the counts that give each wave the same number of a product's fragments.
+static bool worth_trying(const Search *s, int waves) {
+    if (s->kernel->threads) return waves == s->kernel->threads / LANES;
+    bool useful = waves == 1;
+    FOR_EACH_OP (product, &s->products) {
+        int rows = ceil_div(product->type.shape[0], MATRIX_SIDE);
+        int columns = ceil_div(product->type.shape[1], MATRIX_SIDE);
+        useful |= is_power_of_two(waves) ? waves <= max_int(USUAL_WAVES, 2 * rows * columns - 1)
+                                         : waves <= 12 && (rows == waves || columns == waves);
+    }
+    return useful;
+}
+
+static Plan plan_with_products(Search *s) {
+    Candidate best = {0};
+    for (int waves = 1; waves <= MAX_WAVES; waves++)
+        if (worth_trying(s, waves)) keep_better(&best, best_uniform(s, waves));
+    for (bool improved = true; improved;) {
+        improved = false;
+        for (int i = 0; i < s->products.count; i++) improved |= refine_product(s, &best, i);
+    }
+    return best.plan;
+}
+
+static Plan plan_without_products(const Search *s) {
+    if (s->kernel->threads) return (Plan){.waves = s->kernel->threads / LANES};
+    int64_t largest = 1;
+    FOR_EACH_OP (op, &s->order.ops) {
+        if (type_elements(op->type) > largest) largest = type_elements(op->type);
+    }
+    Plan plan = {.waves = 1};
+    while (plan.waves < 2 * USUAL_WAVES &&
+           largest > (int64_t)plan.waves * LANES * ELEMENTS_PER_THREAD)
+        plan.waves *= 2;
+    while (plan.waves < MAX_WAVES && judge(s, plan).spills) plan.waves *= 2;
+    return plan;
+}
+
+bool infer_layouts(Kernel *kernel, Diagnostics *diags) {
+    (void)diags;
+    Search s = {.kernel = kernel, .order = order_of(kernel)};
+    FOR_EACH_OP (op, &s.order.ops) {
+        if (op->code == OP_PRODUCT) PUSH(kernel->arena, s.products, op);
+    }
+    Plan plan = s.products.count ? plan_with_products(&s) : plan_without_products(&s);
+    *kernel = assign_layouts(kernel->arena, kernel, &s.order, &plan);
+    return true;
+}

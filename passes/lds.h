@@ -1,0 +1,20 @@
+// Laying out and placing buffers in LDS.
+#ifndef TILEC_PASSES_LDS_H
+#define TILEC_PASSES_LDS_H
+
+#include "ir/order.h"
+#include "ir/shared_layout.h"
+#include "ir/target.h"
+
+// Gives each buffer the layout in which its accesses are widest and conflict least. With `tight`,
+// it adds no padding that the author did not ask for.
+void choose_shared_layouts(Kernel *kernel, bool tight);
+
+// How many elements an access to a buffer with this layout moves at a time.
+int shared_vector_length(const Op *access, const SharedLayout *layout);
+
+// Sets each buffer's offset, so that those in use at the same time do not overlap, and
+// Kernel.lds_bytes. Returns whether that fits the target.
+bool place_buffers(Kernel *kernel);
+
+#endif

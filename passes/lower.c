@@ -1,0 +1,196 @@
+// Turns operations on tiles into what each thread does with its own registers.
+#include "passes/lower.h"
+
+#include "passes/pass.h"
+#include "support/basics.h"
+
+static Op *lowered(const Lowerer *l, Op *op) {
+    return mapped(&l->lowered, op);
+}
+
+static Type own_part(Type type) {
+    return type.rank ? registers_type(type.elem, type_registers(type)) : type;
+}
+
+static Op *lower_broadcast(Lowerer *l, const Op *op) {
+    Type from = op->args[0]->type;
+    int count = type_registers(op->type);
+    if (!from.rank) return build_fill(&l->b, lowered(l, op->args[0]), count);
+    int *sources = new_table(&l->b, count);
+    for (int r = 0; r < count; r++) {
+        Position position = layout_position(op->type.layout, LEVEL_REGISTER, r);
+        for (int axis = 0; axis < from.rank; axis++)
+            if (from.shape[axis] == 1) position.at[axis] = 0;
+        sources[r] = layout_register_at(from.layout, &position);
+    }
+    return build_pick(&l->b, lowered(l, op->args[0]), sources, count);
+}
+
+static Op *lower_reshape(Lowerer *l, const Op *op) {
+    if (!op->args[0]->type.rank) return lower_broadcast(l, op);
+    Op *x = lowered(l, op->args[0]);
+    return op->type.rank ? x : build_unary(&l->b, OP_UNIFORM, build_first(&l->b, x));
+}
+
+// Multiplies each group of registers that share a factor only if some lane's factor is not 1.
+static Op *lower_often_one(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Op *x = lowered(l, op->args[0]), *factors = lowered(l, op->args[1]);
+    int count = register_count(x), groups = 0, *places = new_table(b, count);
+    if (factors->code != OP_PICK) return build_binary(b, OP_MUL, x, factors);
+    Op **parts = NEW_ARRAY(b->kernel->arena, Op *, register_count(factors->args[0]));
+    for (int factor = 0, placed = 0; factor < register_count(factors->args[0]); factor++) {
+        int *members = new_table(b, count), size = 0;
+        for (int r = 0; r < count; r++) {
+            if (factors->table[r] != factor) continue;
+            places[r] = placed++;
+            members[size++] = r;
+        }
+        if (!size) continue;
+        Op *by = build_first(b, build_slice(b, factors->args[0], factor, 1));
+        Op *var = build_var(b, "rescaled", build_pick(b, x, members, size));
+        Op *needed = build_unary(b, OP_ANY_LANE, build_binary(b, OP_NE, by, build_f32(b, 1)));
+        Op *branch = build(b, OP_IF, type_scalar(ELEM_NONE), needed, NULL, NULL);
+        Builder inside = {b->kernel, &branch->body, b->span};
+        // Keeps LLVM from turning the branch into selects.
+        build_op(&inside, OP_HOLD, type_scalar(ELEM_NONE), 0);
+        build_set(&inside, var, build_binary(&inside, OP_MUL, build_get(&inside, var), by));
+        parts[groups++] = build_get(b, var);
+    }
+    return build_pick(b, build_concat(b, parts, groups), places, count);
+}
+
+static Op *bits_of(Builder *b, Op *x) {
+    Elem elem = x->type.elem;
+    if (elem_is_float(elem)) {
+        elem = elem_bytes(elem) == 4 ? ELEM_U32 : elem_bytes(elem) == 2 ? ELEM_U16 : ELEM_U8;
+        x = build(b, OP_BITCAST, type_with_elem(x->type, elem), x, NULL, NULL);
+    }
+    return build_convert(b, x, ELEM_I64);
+}
+
+static void lower_print(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Type type = op->args[0] ? op->args[0]->type : type_scalar(ELEM_I32);
+    const Layout *layout = layout_or_everywhere(l, type);
+    Subset all = register_range(l, 0, type_registers(type));
+    Position pitches = {{0}};
+    for (int axis = type.rank - 1, pitch = 1; axis >= 0; pitch *= type.shape[axis--])
+        pitches.at[axis] = pitch;
+
+    Op *args[LOG_OPERANDS], *thread = thread_offset(l, layout, &pitches);
+    args[LOG_BITS] = bits_of(b, op->args[0] ? lowered(l, op->args[0]) : build_i32(b, 0));
+    Op *own = build_table(b, register_offsets(l, layout, all, &pitches), all.count);
+    args[LOG_ELEMENTS] = build_binary(b, OP_ADD, thread, own);
+    Op *inside = within_shape(l, type, all, ~0U);
+    args[LOG_MASKS] = build_both(b, inside, first_replica(l, layout, true));
+    args[LOG_SEQUENCE] = build_get(b, l->prints);
+    for (int axis = 0; axis < 3; axis++) args[LOG_GRID + axis] = l->grid[axis];
+    Op *log = build_op(b, OP_LOG_RECORDS, type_scalar(ELEM_NONE), LOG_OPERANDS);
+    for (int i = 0; i < LOG_OPERANDS; i++) log->args[i] = args[i];
+    log->index = op->index;
+    build_set(b, l->prints, build_binary(b, OP_ADD, args[LOG_SEQUENCE], build_i32(b, 1)));
+}
+
+static void lower_next_turn(Builder *b, Op *var, int versions) {
+    Op *next = build_binary(b, OP_ADD, build_get(b, var), build_i32(b, 1));
+    Op *wraps = build_binary(b, OP_EQ, next, build_i32(b, versions));
+    build_set(b, var, build_select(b, wraps, build_i32(b, 0), next));
+}
+
+static void lower_block(Lowerer *l, Block *result, const Block *block);
+
+static Op *lower_alike(Lowerer *l, const Op *op) {
+    Op *copy = l->lowered.to[op->id] = build_copy(&l->b, op);
+    map_operands(&l->lowered, copy);
+    copy->type = op->code == OP_VAR ? words_type(own_part(op->type)) : own_part(op->type);
+    lower_block(l, &copy->body, &op->body);
+    lower_block(l, &copy->otherwise, &op->otherwise);
+    return copy;
+}
+
+// NULL for a statement.
+static Op *lower_op(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Op *first = op->arg_count ? lowered(l, op->args[0]) : NULL;
+    int count = type_registers(op->type);
+    switch (op->code) {
+    case OP_GRID_INDEX: return l->grid[op->index];
+    case OP_IOTA: return positions_on(l, op->type.layout, register_range(l, 0, count), op->axis);
+    case OP_BROADCAST: return lower_broadcast(l, op);
+    case OP_RESHAPE: return lower_reshape(l, op);
+    case OP_TRANSPOSE: return first;
+    case OP_RELAYOUT: return lower_relayout(l, op);
+    case OP_REDUCE_IN_WAVE: return lower_reduction(l, op);
+    case OP_PRODUCT: return lower_product(l, op);
+    case OP_MUL: return op->often_one ? lower_often_one(l, op) : lower_alike(l, op);
+    case OP_GET: return build_unpacked(b, build_get(b, first), op->type.elem);
+    case OP_LOAD: return read_by_product(l, op) ? NULL : lower_load(l, op, 0, count);
+    case OP_SET: build_set(b, first, build_words(b, lowered(l, op->args[1]))); return NULL;
+    case OP_STORE:
+    case OP_ATOMIC_ADD: lower_write(l, op); return NULL;
+    case OP_PRINT: lower_print(l, op); return NULL;
+    case OP_NEXT_TURN: lower_next_turn(b, first, op->index); return NULL;
+    default: return lower_alike(l, op);
+    }
+}
+
+static void lower_block(Lowerer *l, Block *result, const Block *block) {
+    Block *outer = l->b.block;
+    l->b.block = result;
+    FOR_EACH_OP (op, block) {
+        l->b.span = op->span;
+        Op *value = l->lowered.to[op->id] = lower_op(l, op);
+        if (value && !value->name && value->code != OP_REPACK) value->name = op->name;
+    }
+    l->b.block = outer;
+}
+
+// Workgroups start in the order of their hardware index. Sweeping `swizzle` rows at a time makes
+// those that run together a block, which shares its rows and its columns in the cache.
+static void swizzle_grid(Lowerer *l) {
+    Builder *b = &l->b;
+    const Kernel *kernel = b->kernel;
+    OpMap copies = op_map(kernel);
+    clone_block(b, &copies, &kernel->launch);
+    Op *rows = build_convert(b, mapped(&copies, kernel->grid[0]), ELEM_U32);
+    Op *columns = build_convert(b, mapped(&copies, kernel->grid[1]), ELEM_U32);
+    Op *height = build_const(b, ELEM_U32, (Scalar){.i = kernel->swizzle});
+    height = build_binary(b, OP_MIN, height, rows);
+    Op *number = build_binary(b, OP_MUL, build_convert(b, l->grid[1], ELEM_U32), rows);
+    number = build_binary(b, OP_ADD, number, build_convert(b, l->grid[0], ELEM_U32));
+    Op *per_band = build_binary(b, OP_MUL, height, columns);
+    Op *top = build_binary(b, OP_MUL, build_binary(b, OP_DIV, number, per_band), height);
+    Op *within = build_binary(b, OP_MOD, number, per_band);
+    height = build_binary(b, OP_MIN, height, build_binary(b, OP_SUB, rows, top));
+    Op *row = build_binary(b, OP_ADD, top, build_binary(b, OP_MOD, within, height));
+    l->grid[0] = build_convert(b, row, ELEM_I32);
+    l->grid[1] = build_convert(b, build_binary(b, OP_DIV, within, height), ELEM_I32);
+}
+
+static Op *named_leaf(Builder *b, Opcode code, const char *name) {
+    Op *op = build_op(b, code, type_scalar(ELEM_I32), 0);
+    op->name = name;
+    return op;
+}
+
+bool lower_to_threads(Kernel *kernel, Diagnostics *diags) {
+    Block body = {0};
+    Lowerer l = {.b = {kernel, &body, kernel->span},
+                 .order = order_of(kernel),
+                 .lowered = op_map(kernel),
+                 .everywhere = layout_replicated(kernel->arena, kernel->threads / LANES)};
+    for (int i = 0; i < kernel->arguments.count; i++)
+        kernel->arguments.items[i].fast = (FastFacts){.align = 1};
+    l.lane = named_leaf(&l.b, OP_LANE, "lane");
+    l.wave = named_leaf(&l.b, OP_WAVE, "wave");
+    for (int axis = 0; axis < 3; axis++) {
+        l.grid[axis] = named_leaf(&l.b, OP_WORKGROUP, NULL);
+        l.grid[axis]->index = axis;
+    }
+    if (kernel->swizzle > 1 && kernel->grid_rank > 1) swizzle_grid(&l);
+    l.prints = build_var(&l.b, "prints", build_i32(&l.b, 0));
+    lower_block(&l, &body, &kernel->body);
+    kernel->body = body;
+    return simplify(kernel, diags);
+}

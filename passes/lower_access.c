@@ -1,0 +1,351 @@
+// Lowers loads and stores to vectors, each with an offset and a mask.
+#include "passes/blocked.h"
+#include "passes/costs.h"
+#include "passes/lds.h"
+#include "passes/lower.h"
+#include "support/basics.h"
+
+// Past the 2 GiB that an i32 offset into a tensor may reach, so the hardware drops the access.
+static const int OUT_OF_REACH = INT32_MIN;
+// A tile with fewer elements for each thread is not worth asking that a run-time size be aligned.
+enum { WORTH_ALIGNING = 2 };
+
+typedef struct {
+    Lowerer *l;
+    const Op *op;
+    Type tile;
+    const Layout *layout;
+    int length;   // of each vector
+    Subset heads; // each vector's first register
+    int *order;   // each vector's registers, one after the other
+    Op *masks, *guard;
+} Transfer;
+
+static Op *operand(const Transfer *t, int axis, AxisOperand which) {
+    return mapped(&t->l->lowered, AXIS_ARG(t->op, axis, which));
+}
+
+static Argument *tensor_of(const Transfer *t) {
+    return &t->l->b.kernel->arguments.items[t->op->access->memory->argument];
+}
+
+static int tensor_vector_length(const Transfer *t) {
+    const Kernel *kernel = t->l->b.kernel;
+    int last = t->op->access->rank - 1;
+    if (!kernel->fast_variant || last < 0 || t->op->code == OP_ATOMIC_ADD) return 1;
+    if (tensor_of(t)->shape[last]->code != OP_CONST &&
+        (t->tile.rank < 2 || innermost_axis(t->tile) == 0 || t->tile.shape[0] == 1) &&
+        type_elements(t->tile) < (int64_t)WORTH_ALIGNING * kernel->threads)
+        return 1;
+    return min_int(vector_length(t->tile, contiguous_axis(t->op)), t->op->access->align[last]);
+}
+
+// Is the vector at this register outside the bounds in every thread?
+static bool never_moves(const Transfer *t, int head) {
+    const Access *access = t->op->access;
+    Position own = layout_position(t->layout, LEVEL_REGISTER, head);
+    Position lane = layout_position(t->layout, LEVEL_LANE, LANES - 1);
+    Position wave = layout_position(t->layout, LEVEL_WAVE, layout_size(t->layout, LEVEL_WAVE) - 1);
+    for (int axis = 0; axis < access->rank; axis++) {
+        int along = access->tile_axis[axis];
+        const Scalar *start = constant_of(operand(t, axis, AXIS_START));
+        if (along == NO_AXIS || !start || operand(t, axis, AXIS_GATHER)) continue;
+        const Scalar *low = constant_of(operand(t, axis, AXIS_LOW));
+        const Scalar *high = constant_of(operand(t, axis, AXIS_HIGH));
+        int64_t least = start->i + own.at[along], most = least + lane.at[along] + wave.at[along];
+        if (own.at[along] >= t->tile.shape[along] || (low && most < low->i) ||
+            (high && least >= high->i))
+            return true;
+    }
+    return false;
+}
+
+static void find_vectors(Transfer *t, int first, int count) {
+    const Access *access = t->op->access;
+    const SharedLayout *shared = access->memory->layout;
+    t->length = shared ? shared_vector_length(t->op, shared) : tensor_vector_length(t);
+    int along = t->length > 1 ? access->tile_axis[shared ? shared->inner : access->rank - 1] : 0;
+    t->heads = (Subset){new_table(&t->l->b, count), 0};
+    t->order = new_table(&t->l->b, type_registers(t->tile));
+    bool *taken = NEW_ARRAY(t->l->b.kernel->arena, bool, type_registers(t->tile));
+    for (int r = first; r < first + count; r++) {
+        Position position = layout_position(t->layout, LEVEL_REGISTER, r);
+        position.at[along] -= position.at[along] % t->length;
+        int head = layout_register_at(t->layout, &position);
+        if (taken[head] || never_moves(t, head)) continue;
+        taken[head] = true;
+        for (int e = 0; e < t->length; e++, position.at[along]++)
+            t->order[t->heads.count * t->length + e] = layout_register_at(t->layout, &position);
+        t->heads.registers[t->heads.count++] = head;
+    }
+}
+
+// What each vector adds to the start on an axis; NULL for nothing.
+static Op *steps_on(const Transfer *t, int axis) {
+    Builder *b = &t->l->b;
+    int along = t->op->access->tile_axis[axis];
+    Op *steps = along == NO_AXIS ? NULL : positions_on(t->l, t->layout, t->heads, along);
+    Op *gather = operand(t, axis, AXIS_GATHER);
+    if (gather && gather->type.rank)
+        gather = build_pick(b, gather, t->heads.registers, t->heads.count);
+    return steps && gather ? build_binary(b, OP_ADD, steps, gather) : steps ? steps : gather;
+}
+
+static Op *position_on(const Transfer *t, int axis) {
+    Op *start = operand(t, axis, AXIS_START), *steps = steps_on(t, axis);
+    return steps ? build_binary(&t->l->b, OP_ADD, start, steps) : start;
+}
+
+static Op *in_bounds(const Transfer *t, int axis) {
+    Builder *b = &t->l->b;
+    Op *low = operand(t, axis, AXIS_LOW), *high = operand(t, axis, AXIS_HIGH);
+    if (!low && !high) return NULL;
+    Op *position = position_on(t, axis);
+    if (is_integer_constant(low, 0) && high &&
+        (high->code == OP_SIZE || (high->code == OP_CONST && high->constant.i >= 0))) {
+        position = build_convert(b, position, ELEM_U32);
+        return build_binary(b, OP_LT, position, build_convert(b, high, ELEM_U32));
+    }
+    Op *above = low ? build_binary(b, OP_LE, low, position) : NULL;
+    return build_both(b, above, high ? build_binary(b, OP_LT, position, high) : NULL);
+}
+
+static void find_masks(Transfer *t) {
+    Builder *b = &t->l->b;
+    t->guard = mapped(&t->l->lowered, t->op->args[ACCESS_GUARD]);
+    t->masks = within_shape(t->l, t->tile, t->heads, ~0U);
+    for (int axis = 0; axis < t->op->access->rank; axis++) {
+        Op *inside = in_bounds(t, axis);
+        Op **all = inside && inside->type.rank ? &t->masks : &t->guard;
+        *all = build_both(b, *all, inside);
+    }
+    if (t->op->code == OP_LOAD) return;
+    // Lanes that store the same value to the same place in LDS do no harm.
+    bool lanes = t->op->code == OP_ATOMIC_ADD || is_tensor_access(t->op);
+    t->masks = build_both(b, t->masks, first_replica(t->l, t->layout, lanes));
+}
+
+static Op *for_each_vector(const Transfer *t, Op *x) {
+    return x && !x->type.rank ? build_fill(&t->l->b, x, t->heads.count) : x;
+}
+
+static Op *swizzled(Builder *b, const SharedLayout *layout, Op *offset) {
+    Op *result = offset;
+    for (int shift = 1; shift < SWIZZLE_SHIFTS; shift++) {
+        if (!layout->swizzle[shift]) continue;
+        Op *bits = build_binary(b, OP_SHR, offset, build_i32(b, shift));
+        bits = build_binary(b, OP_AND, bits, build_i32(b, layout->swizzle[shift]));
+        result = build_binary(b, OP_XOR, result, bits);
+    }
+    return result;
+}
+
+// The bits that any thread's part of an offset may have.
+static int thread_bits(const Layout *layout, const Position *weights) {
+    int bits = 0;
+    for (int thread = 0; thread < LANES * layout_size(layout, LEVEL_WAVE); thread++) {
+        Position lane = layout_position(layout, LEVEL_LANE, thread % LANES);
+        Position wave = layout_position(layout, LEVEL_WAVE, thread / LANES);
+        int offset = 0;
+        for (int axis = 0; axis < MAX_RANK; axis++)
+            offset += (lane.at[axis] + wave.at[axis]) * weights->at[axis];
+        bits |= offset;
+    }
+    return bits;
+}
+
+// As a few addresses for the thread plus a constant for each vector, which the instruction has room
+// for; NULL where the swizzle does not split that way.
+static Op *split_shared_offsets(const Transfer *t, const SharedLayout *layout, Op *base) {
+    Builder *b = &t->l->b;
+    const Access *access = t->op->access;
+    int flipped = shared_swizzled_bits(layout), count = t->heads.count;
+    Position weights = {{0}};
+    for (int axis = 0; axis < access->rank; axis++) {
+        Op *start = operand(t, axis, AXIS_START);
+        if (operand(t, axis, AXIS_GATHER) || (flipped && !is_integer_constant(start, 0)))
+            return NULL;
+        if (access->tile_axis[axis] != NO_AXIS)
+            weights.at[access->tile_axis[axis]] += layout->pitch[axis];
+        base = build_binary(b, OP_ADD, base,
+                            build_binary(b, OP_MUL, start, build_i32(b, layout->pitch[axis])));
+    }
+    int *added = register_offsets(t->l, t->layout, t->heads, &weights),
+        *flips = new_table(b, count);
+    int taken = flipped ? thread_bits(t->layout, &weights) : 0;
+    for (int i = 0; i < count; i++) {
+        if (added[i] & taken) return NULL;
+        flips[i] = shared_swizzle(layout, added[i]) & flipped;
+        added[i] = shared_swizzle(layout, added[i]) & ~flipped;
+    }
+    Op *offsets = swizzled(b, layout, thread_offset(t->l, t->layout, &weights));
+    offsets = build_binary(b, OP_XOR, offsets, build_table(b, flips, count));
+    offsets = build_binary(b, OP_ADD, offsets, base);
+    return build_binary(b, OP_ADD, offsets, build_table(b, added, count));
+}
+
+static Op *version_offset(const Transfer *t) {
+    Builder *b = &t->l->b;
+    const Memory *buffer = t->op->access->memory;
+    if (!buffer->turn) return build_i32(b, 0);
+    Op *turn = build_get(b, mapped(&t->l->lowered, buffer->turn));
+    if (t->op->access->lead) {
+        Op *versions = build_i32(b, buffer->versions);
+        turn = build_binary(b, OP_ADD, turn, build_i32(b, t->op->access->lead));
+        Op *wrapped = build_binary(b, OP_SUB, turn, versions);
+        turn = build_select(b, build_binary(b, OP_LT, turn, versions), turn, wrapped);
+    }
+    return build_binary(b, OP_MUL, turn, build_i32(b, buffer->layout->bytes));
+}
+
+static void address_buffer(const Transfer *t, Op **args) {
+    Builder *b = &t->l->b;
+    const SharedLayout *layout = t->op->access->memory->layout;
+    Op *base = version_offset(t), *offsets = split_shared_offsets(t, layout, base);
+    if (!offsets) {
+        offsets = build_i32(b, 0);
+        for (int axis = 0; axis < t->op->access->rank; axis++) {
+            Op *position = position_on(t, axis);
+            offsets =
+                build_binary(b, OP_ADD, offsets,
+                             build_binary(b, OP_MUL, position, build_i32(b, layout->pitch[axis])));
+        }
+        offsets = build_binary(b, OP_ADD, swizzled(b, layout, offsets), base);
+    }
+    Op *masks = for_each_vector(t, build_both(b, t->masks, t->guard));
+    // A masked read fetches the buffer's first vector instead of branching, and drops it.
+    if (masks && t->op->code == OP_LOAD) offsets = build_select(b, masks, offsets, base);
+    args[TRANSFER_OFFSETS] = for_each_vector(t, offsets);
+    args[TRANSFER_MASKS] = masks;
+}
+
+static Op *stride_bytes(const Transfer *t, int axis) {
+    Builder *b = &t->l->b;
+    Op *bytes = build_const(b, ELEM_I64, (Scalar){.i = elem_bytes(t->tile.elem)});
+    if (b->kernel->fast_variant && axis == t->op->access->rank - 1) return bytes;
+    Op *stride = build_op(b, OP_STRIDE, type_scalar(ELEM_I64), 0);
+    stride->index = t->op->access->memory->argument;
+    stride->axis = axis;
+    return build_binary(b, OP_MUL, stride, bytes);
+}
+
+static Op *add_strides(const Transfer *t, Op *sum, Op *steps, int axis) {
+    Builder *b = &t->l->b;
+    Op *stride = build_convert(b, stride_bytes(t, axis), sum->type.elem);
+    steps = build_convert(b, steps, sum->type.elem);
+    return build_binary(b, OP_ADD, sum, build_binary(b, OP_MUL, steps, stride));
+}
+
+// The tile's corner is a scalar, and the offsets within the tile do not change as it moves.
+static void address_from_corner(const Transfer *t, Op **args) {
+    Builder *b = &t->l->b;
+    FastFacts *facts = &tensor_of(t)->fast;
+    Op *base = build_zero(b, ELEM_I64), *offsets = build_i32(b, 0);
+    for (int axis = 0; axis < t->op->access->rank; axis++) {
+        base = add_strides(t, base, operand(t, axis, AXIS_START), axis);
+        int along = t->op->access->tile_axis[axis];
+        if (along == NO_AXIS) continue;
+        offsets = add_strides(t, offsets, steps_on(t, axis), axis);
+        facts->reach[axis] = max_int(facts->reach[axis], t->tile.shape[along]);
+    }
+    if (t->masks) offsets = build_select(b, t->masks, offsets, build_i32(b, OUT_OF_REACH));
+    args[TRANSFER_OFFSETS] = for_each_vector(t, offsets);
+    args[TRANSFER_BASE] = base;
+    args[TRANSFER_GUARD] = t->guard;
+}
+
+static void address_tensor(const Transfer *t, Op **args) {
+    Builder *b = &t->l->b;
+    FastFacts *facts = &tensor_of(t)->fast;
+    facts->align = max_int(facts->align, t->length);
+    bool from_corner = b->kernel->fast_variant && t->tile.rank && t->op->code != OP_ATOMIC_ADD;
+    for (int axis = 0; axis < t->op->access->rank; axis++)
+        from_corner &= !operand(t, axis, AXIS_GATHER);
+    if (from_corner) {
+        address_from_corner(t, args);
+        return;
+    }
+    Op *offsets = build_zero(b, ELEM_I64);
+    for (int axis = 0; axis < t->op->access->rank; axis++)
+        offsets = add_strides(t, offsets, position_on(t, axis), axis);
+    args[TRANSFER_OFFSETS] = for_each_vector(t, offsets);
+    args[TRANSFER_MASKS] = for_each_vector(t, build_both(b, t->masks, t->guard));
+}
+
+static Transfer plan_transfer(Lowerer *l, const Op *op, int first, int count) {
+    Transfer t = {.l = l, .op = op, .tile = access_type(op)};
+    t.layout = layout_or_everywhere(l, t.tile);
+    find_vectors(&t, first, count);
+    if (t.heads.count) find_masks(&t);
+    return t;
+}
+
+// Words where a vector fills them, and bytes for bool.
+static Type vector_type(const Transfer *t) {
+    return words_type(
+        registers_type(t->tile.elem == ELEM_BOOL ? ELEM_U8 : t->tile.elem, t->length));
+}
+
+static Op *build_transfer(const Transfer *t, Opcode code, Type type, Op *value) {
+    Op *args[TRANSFER_OPERANDS] = {[TRANSFER_VALUE] = value};
+    (is_buffer_access(t->op) ? address_buffer : address_tensor)(t, args);
+    Op *op = build_op(&t->l->b, code, type, TRANSFER_OPERANDS);
+    for (int i = 0; i < TRANSFER_OPERANDS; i++) op->args[i] = args[i];
+    op->access = t->op->access;
+    op->index = vector_type(t).shape[0];
+    return op;
+}
+
+// What the vectors read, with `otherwise` where they did not move.
+static Op *read_vectors(const Transfer *t, Op *otherwise) {
+    Builder *b = &t->l->b;
+    int count = t->heads.count * t->length;
+    Type type = vector_type(t);
+    type.shape[0] *= t->heads.count;
+    Op *values = build_transfer(t, OP_READ, type, NULL);
+    values->name = t->op->name;
+    values = t->tile.elem == ELEM_BOOL ? build_convert(b, values, ELEM_BOOL)
+                                       : build_unpacked(b, values, t->tile.elem);
+    Op *masks = for_each_vector(t, build_both(b, t->masks, t->guard));
+    if (!otherwise || !masks) return values;
+    int *vectors = new_table(b, count);
+    for (int i = 0; i < count; i++) vectors[i] = i / t->length;
+    masks = build_pick(b, masks, vectors, count);
+    return build_select(b, masks, values, build_pick(b, otherwise, t->order, count));
+}
+
+Op *lower_load(Lowerer *l, const Op *op, int first, int count) {
+    Builder *b = &l->b;
+    Transfer t = plan_transfer(l, op, first, count);
+    int total = type_registers(t.tile), moved = t.heads.count * t.length;
+    Op *otherwise = mapped(&l->lowered, op->args[ACCESS_VALUE]);
+    if (otherwise && !otherwise->type.rank) otherwise = build_fill(b, otherwise, 1);
+
+    // Each register is one of those read, or else comes from after them.
+    int *sources = new_table(b, total), part_count = 0;
+    for (int r = 0; r < total; r++) sources[r] = moved + (otherwise ? r : 0);
+    for (int i = 0; i < moved; i++) sources[t.order[i]] = i;
+    bool all_moved = true;
+    for (int r = first; r < first + count; r++) all_moved &= sources[r] < moved;
+
+    Op *parts[2];
+    if (moved) parts[part_count++] = read_vectors(&t, otherwise);
+    if (!all_moved)
+        parts[part_count++] = otherwise ? otherwise : build_fill(b, build_zero(b, t.tile.elem), 1);
+    Op *values = build_pick(b, build_concat(b, parts, part_count), sources + first, count);
+    if (t.tile.rank) return values;
+    return build_unary(b, OP_UNIFORM, build_first(b, values));
+}
+
+void lower_write(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Transfer t = plan_transfer(l, op, 0, type_registers(access_type(op)));
+    if (!t.heads.count) return;
+    Op *values = mapped(&l->lowered, op->args[ACCESS_VALUE]);
+    if (!values->type.rank) values = build_fill(b, values, 1);
+    values = build_pick(b, values, t.order, t.heads.count * t.length);
+    if (t.tile.elem == ELEM_BOOL) values = build_convert(b, values, ELEM_U8);
+    if (vector_type(&t).elem != values->type.elem) values = build_words(b, values);
+    build_transfer(&t, op->code == OP_STORE ? OP_WRITE : OP_WRITE_ADD, type_scalar(ELEM_NONE),
+                   values);
+}

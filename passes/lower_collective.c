@@ -1,0 +1,125 @@
+// Lowers what the lanes of a wave do together: exchanges, reductions and products.
+#include "ir/family.h"
+#include "passes/exchange.h"
+#include "passes/lower.h"
+#include "support/basics.h"
+
+#include <math.h>
+
+static Op *shuffle(Builder *b, Op *x, int bit) {
+    Op *op = build(b, OP_SHUFFLE, x->type, x, NULL, NULL);
+    op->index = 1 << bit;
+    return op;
+}
+
+// Both lanes end with the registers of the one whose bit is clear, then those of the other.
+static Op *gather_lane_bit(Lowerer *l, Op *x, int bit) {
+    Builder *b = &l->b;
+    Op *own = build_words(b, x), *other = shuffle(b, own, bit), *upper = lane_bit_set(l, bit);
+    Op *halves[2];
+    halves[0] = build_select(b, upper, other, own);
+    halves[1] = build_select(b, upper, own, other);
+    return build_unpacked(b, build_concat(b, halves, 2), x->type.elem);
+}
+
+static Op *select_by_lane(Lowerer *l, Op *pool, const int *sources, int count, unsigned bits) {
+    if (!bits) return build_pick(&l->b, pool, sources, count);
+    int top = 31 - __builtin_clz(bits);
+    bits &= ~(1U << top);
+    Op *clear = select_by_lane(l, pool, sources, count, bits);
+    Op *set = select_by_lane(l, pool, sources + (count << __builtin_popcount(bits)), count, bits);
+    return build_select(&l->b, lane_bit_set(l, top), set, clear);
+}
+
+Op *lower_relayout(Lowerer *l, const Op *op) {
+    Exchange exchange;
+    plan_exchange(l->b.kernel->arena, op->args[0]->type, op->type.layout, &exchange);
+    Op *pool = mapped(&l->lowered, op->args[0]);
+    for (int bit = 0; bit < LANE_BITS; bit++)
+        if (exchange.gathered >> bit & 1) pool = gather_lane_bit(l, pool, bit);
+    return select_by_lane(l, pool, exchange.sources, type_registers(op->type), exchange.selected);
+}
+
+// Leaves any value as it is. For floats, min and max ignore a NaN, and x + -0 is x.
+static Op *neutral(Builder *b, Opcode combine, Elem elem) {
+    if (elem == ELEM_F32) return build_f32(b, combine == OP_ADD ? -0.0F : NAN);
+    int64_t largest = elem == ELEM_I64 ? INT64_MAX : elem == ELEM_U32 ? UINT32_MAX : INT32_MAX;
+    int64_t value = combine == OP_ADD ? 0 : combine == OP_MIN ? largest : ~largest;
+    return build_const(b, elem, (Scalar){.i = value});
+}
+
+static Op *without_padding(Lowerer *l, Op *x, Type type, Subset subset, unsigned axes, Op *filler) {
+    Op *mask = within_shape(l, type, subset, axes);
+    return mask ? build_select(&l->b, mask, x, filler) : x;
+}
+
+Op *lower_reduction(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Type from = op->args[0]->type;
+    int total = type_registers(from), results = type_registers(op->type), run = total / results;
+    Op *x = without_padding(l, mapped(&l->lowered, op->args[0]), from, register_range(l, 0, total),
+                            1U << op->axis, neutral(b, op->combine, from.elem));
+
+    int *order = new_table(b, total), *filled = new_table(b, results);
+    for (int r = 0; r < total; r++) {
+        Position position = layout_position(from.layout, LEVEL_REGISTER, r);
+        position.at[op->axis] = 0;
+        int result = layout_register_at(op->type.layout, &position);
+        order[result * run + filled[result]++] = r;
+    }
+    x = build_pick(b, x, order, total);
+    if (run > 1) {
+        x = build(b, OP_COMBINE, registers_type(from.elem, results), x, NULL, NULL);
+        x->combine = op->combine;
+    }
+    for (int bit = 0; bit < LANE_BITS; bit++)
+        if (from.layout->level[LEVEL_LANE].at[bit].axis == op->axis)
+            x = build_binary(b, op->combine, x, shuffle(b, x, bit));
+    return x;
+}
+
+bool read_by_product(const Lowerer *l, const Op *load) {
+    if (load->code != OP_LOAD || !is_buffer_access(load) || place_of(&l->order, load)->uses != 1)
+        return false;
+    // Staging puts the two operands' loads right before their product.
+    const Place *place = place_of(&l->order, load);
+    for (int at = place->position + 1; at < l->order.ops.count; at++) {
+        const Op *next = l->order.ops.items[at];
+        if (place_of(&l->order, next)->block != place->block || opcode_has_effect(next->code))
+            return false;
+        if (next->code == OP_PRODUCT) return next->args[0] == load || next->args[1] == load;
+    }
+    return false;
+}
+
+// One step along k of an operand. Padding is zeroed, since the instruction reads it.
+static Op *operand_step(Lowerer *l, const Op *operand, int step, int steps) {
+    Builder *b = &l->b;
+    int count = type_registers(operand->type) / steps;
+    Op *x = read_by_product(l, operand)
+                ? lower_load(l, operand, step * count, count)
+                : build_slice(b, mapped(&l->lowered, (Op *)operand), step * count, count);
+    // A load has already zeroed its padding.
+    if (operand->code != OP_LOAD)
+        x = without_padding(l, x, operand->type, register_range(l, step * count, count), ~0U,
+                            build_zero(b, operand->type.elem));
+    return build_words(b, x);
+}
+
+Op *lower_product(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    // The hardware's b is the operand whose outer axis the lanes run along.
+    const Op *sides[2] = {op->args[1 - op->axis], op->args[op->axis]};
+    Elem first = sides[0]->type.elem, second = sides[1]->type.elem;
+    int steps = ceil_div(op->args[0]->type.shape[1], op->matrix->depth);
+    Op *sum = mapped(&l->lowered, op->args[2]);
+    if (!sum) sum = build_fill(b, build_zero(b, op->type.elem), type_registers(op->type));
+    for (int step = 0; step < steps; step++) {
+        Op *a = operand_step(l, sides[0], step, steps);
+        sum = build(b, OP_MMA, sum->type, a, operand_step(l, sides[1], step, steps), sum);
+        sum->matrix = matrix_instruction(b->kernel->target, first, second, op->type.elem,
+                                         op->packed, op->args[0]->type.shape[1]);
+        sum->index = (first == ELEM_I8) | (second == ELEM_I8) << 1;
+    }
+    return sum;
+}

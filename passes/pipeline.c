@@ -1,0 +1,279 @@
+// Starts a loop's loads on earlier trips, so that they arrive while the loop computes.
+//
+// A load can run ahead if its tensor is never written and its address follows from the counter. It
+// lands in a variable one trip early. Where it is on its way to LDS, a depth of n gives the buffer
+// n versions, and the store runs n - 2 trips early. Depth 3:
+//
+//     buffer[0] = load(0); next = load(1)
+//     for i: buffer[(i + 1) % 3] = next; next = load(i + 2); compute with buffer[i % 3]
+//
+// Loads for trips past the end are guarded off, so any trip count is right.
+#include "passes/lds.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+#include "support/basics.h"
+
+enum { MAX_VERSIONS = 16 };
+
+typedef struct {
+    bool movable; // to another trip
+    bool fetches; // is, or is computed from, a load that can run ahead
+    bool staged;  // is, or feeds, a store that runs ahead
+    bool wanted;  // scratch for copy_for_trip
+    Op *next;     // the variable that a load lands in
+} Step;
+
+typedef struct {
+    Kernel *kernel;
+    Diagnostics *diags;
+    Order order;
+    Step *steps;
+    OpMap copies;
+    int *stores; // to each buffer
+    Op *loop;
+    Block body;
+    int noted_line;
+} Pipeliner;
+
+static Step *step_of(const Pipeliner *p, const Op *op) {
+    return &p->steps[op->id];
+}
+
+static bool in_body(const Pipeliner *p, const Op *op) {
+    return op && place_of(&p->order, op)->parent == p->loop;
+}
+
+static bool reads_input(const Kernel *kernel, const Op *op) {
+    return op->code == OP_LOAD && is_tensor_access(op) &&
+           kernel->arguments.items[op->access->memory->argument].mode == ARGUMENT_IN;
+}
+
+static bool is_fetch(const Pipeliner *p, const Op *op) {
+    return op->code == OP_LOAD && op->type.rank && step_of(p, op)->movable;
+}
+
+// The only store to a buffer that lives for one trip.
+static bool fills_own_buffer(const Pipeliner *p, const Op *op) {
+    return op->code == OP_STORE && is_buffer_access(op) &&
+           p->stores[op->access->memory->number] == 1;
+}
+
+static void classify(const Pipeliner *p) {
+    FOR_EACH_OP (op, &p->body) {
+        Step *step = step_of(p, op);
+        step->movable =
+            opcode_is_pure(op->code) || reads_input(p->kernel, op) || fills_own_buffer(p, op);
+        for (int i = 0; i < op->arg_count; i++) {
+            if (!in_body(p, op->args[i])) continue;
+            step->movable &= step_of(p, op->args[i])->movable;
+            step->fetches |= step_of(p, op->args[i])->fetches;
+        }
+        step->fetches = step->movable && (step->fetches || is_fetch(p, op));
+        step->staged = step->fetches && op->code == OP_STORE;
+    }
+}
+
+static void set_versions(const Pipeliner *p, int versions) {
+    FOR_EACH_OP (op, &p->body) {
+        if (step_of(p, op)->staged) op->access->memory->versions = versions;
+    }
+}
+
+static int choose_versions(Pipeliner *p) {
+    int versions = min_int(p->loop->stages, MAX_VERSIONS), needed = 0;
+    for (; versions > 0; versions--) {
+        set_versions(p, versions);
+        if (place_buffers(p->kernel) || versions == 1) break;
+        if (!needed) needed = p->kernel->lds_bytes;
+    }
+    if (needed && p->loop->span.line != p->noted_line) {
+        diag_note(
+            p->diags, p->loop->span,
+            "pipeline(%d) needs %d bytes of LDS, and there are %d; the depth is lowered to %d%s",
+            p->loop->stages, needed, p->kernel->target->lds_bytes, versions,
+            versions == 1 ? ", with loads ahead in registers only" : "");
+        p->noted_line = p->loop->span.line;
+    }
+    return versions;
+}
+
+typedef struct {
+    Op *counter;
+    Op *happens; // NULL if it surely does
+} Trip;
+
+// `distance` trips after the counter is `from`, which is before the end if `running`.
+static Trip trip_after(const Pipeliner *p, Builder *b, Op *from, int distance, bool running) {
+    Op *end = p->loop->args[1], *step = p->loop->args[2];
+    if (running && distance == 0) return (Trip){from, NULL};
+    Op *jump = build_binary(b, OP_MUL, step, build_i32(b, distance));
+    Trip trip = {build_binary(b, OP_ADD, from, jump), NULL};
+    if (running && constant_of(step) && constant_of(step)->i < INT32_MAX / (MAX_VERSIONS + 1)) {
+        Op *left = build_convert(b, build_binary(b, OP_SUB, end, from), ELEM_U32);
+        trip.happens = build_binary(b, OP_LT, build_convert(b, jump, ELEM_U32), left);
+        return trip;
+    }
+    Op *exact = build_convert(b, step, ELEM_I64);
+    exact = build_binary(b, OP_MUL, exact, build_const(b, ELEM_I64, (Scalar){.i = distance}));
+    exact = build_binary(b, OP_ADD, exact, build_convert(b, from, ELEM_I64));
+    trip.happens = build_binary(b, OP_LT, exact, build_convert(b, end, ELEM_I64));
+    Op *advances = build_binary(b, OP_LT, build_i32(b, 0), step);
+    trip.happens = build_binary(b, OP_AND, trip.happens, advances);
+    return trip;
+}
+
+// Spreads `wanted` to operands; with `landed`, not past the loads, whose values have arrived.
+static void want_operands(const Pipeliner *p, bool landed) {
+    for (int at = p->body.count - 1; at >= 0; at--) {
+        const Op *op = p->body.items[at];
+        if (!step_of(p, op)->wanted || (landed && is_fetch(p, op))) continue;
+        for (int i = 0; i < op->arg_count; i++)
+            if (in_body(p, op->args[i])) step_of(p, op->args[i])->wanted = true;
+    }
+}
+
+// Copies the wanted operations, and what they need, as they are on another trip.
+static void copy_for_trip(Pipeliner *p, Builder *b, Trip trip, bool landed, int lead) {
+    want_operands(p, landed);
+    p->copies.to[p->loop->id] = trip.counter;
+    FOR_EACH_OP (op, &p->body) {
+        if (!step_of(p, op)->wanted) continue;
+        step_of(p, op)->wanted = false;
+        b->span = op->span;
+        if (landed && is_fetch(p, op)) {
+            p->copies.to[op->id] = build_get(b, step_of(p, op)->next);
+            continue;
+        }
+        Op *guard = op->code == OP_LOAD ? mapped(&p->copies, op->args[ACCESS_GUARD]) : NULL;
+        if (op->code == OP_LOAD) guard = build_both(b, guard, trip.happens);
+        Op *copy = clone_op(b, &p->copies, op);
+        if (guard) copy->args[ACCESS_GUARD] = guard;
+        if (op->code == OP_STORE) copy->access->lead = lead;
+    }
+}
+
+static void store_ahead(Pipeliner *p, Builder *b, Trip trip, bool landed, int lead) {
+    FOR_EACH_OP (op, &p->body)
+        step_of(p, op)->wanted = step_of(p, op)->staged && op->code == OP_STORE;
+    copy_for_trip(p, b, trip, landed, lead);
+}
+
+// Issues the loads that feed the early stores, or all the others, and keeps them in `next`.
+static void fetch(Pipeliner *p, Builder *b, Trip trip, bool staged) {
+    FOR_EACH_OP (op, &p->body) {
+        step_of(p, op)->wanted = is_fetch(p, op) && step_of(p, op)->staged == staged;
+    }
+    copy_for_trip(p, b, trip, false, 0);
+    FOR_EACH_OP (op, &p->body) {
+        Step *step = step_of(p, op);
+        if (!is_fetch(p, op) || step->staged != staged) continue;
+        const char *name = op->name ? op->name : op->access->memory->name;
+        if (step->next)
+            build_set(b, step->next, p->copies.to[op->id]);
+        else
+            step->next =
+                build_var(b, arena_printf(p->kernel->arena, "%s_next", name), p->copies.to[op->id]);
+    }
+}
+
+static void mark_staged_loads(const Pipeliner *p, int versions) {
+    FOR_EACH_OP (op, &p->body) {
+        step_of(p, op)->staged &= versions > 1;
+        step_of(p, op)->wanted = step_of(p, op)->staged;
+    }
+    want_operands(p, true);
+    FOR_EACH_OP (op, &p->body) {
+        Step *step = step_of(p, op);
+        step->staged |= step->wanted && is_fetch(p, op);
+        step->wanted = false;
+    }
+}
+
+// Each load that has landed for this very trip becomes a read of its variable, at the top.
+static void take_landed(const Pipeliner *p, Builder *b, OpMap *landed, int lead) {
+    FOR_EACH_OP (op, &p->body) {
+        if (!is_fetch(p, op) || (step_of(p, op)->staged && lead > 0)) continue;
+        landed->to[op->id] = build_get(b, step_of(p, op)->next);
+        landed->to[op->id]->name = op->name;
+    }
+}
+
+static void pipeline_loop(Pipeliner *p, Builder *before) {
+    Op *loop = p->loop, *begin = loop->args[0];
+    p->body = loop->body;
+    classify(p);
+    bool any = false;
+    FOR_EACH_OP (op, &p->body) any |= is_fetch(p, op);
+    if (!any) return;
+    int versions = choose_versions(p), lead = max_int(versions - 2, 0);
+    mark_staged_loads(p, versions);
+
+    Op *turn = NULL;
+    FOR_EACH_OP (op, &p->body) {
+        if (!step_of(p, op)->staged || op->code != OP_STORE) continue;
+        if (!turn) turn = build_var(before, "turn", build_i32(before, 0));
+        op->access->memory->turn = turn;
+    }
+    for (int early = 0; early < lead; early++)
+        store_ahead(p, before, trip_after(p, before, begin, early, false), false, early);
+    fetch(p, before, trip_after(p, before, begin, lead, false), true);
+    fetch(p, before, trip_after(p, before, begin, 0, false), false);
+
+    Block body = {0};
+    Builder b = {p->kernel, &body, loop->span};
+    OpMap landed = op_map(p->kernel);
+    take_landed(p, &b, &landed, lead);
+    store_ahead(p, &b, trip_after(p, &b, loop, lead, true), true, lead);
+    fetch(p, &b, trip_after(p, &b, loop, lead + 1, true), true);
+    fetch(p, &b, trip_after(p, &b, loop, 1, true), false);
+    build_op(&b, OP_HOLD, type_scalar(ELEM_NONE), 0);
+    const Place *place = place_of(&p->order, loop);
+    for (int at = place->position + 1; at <= place->end; at++)
+        map_operands(&landed, p->order.ops.items[at]);
+    FOR_EACH_OP (op, &p->body) {
+        if (op->code != OP_STORE || !step_of(p, op)->staged) build_append(&b, op);
+    }
+    if (turn) build(&b, OP_NEXT_TURN, type_scalar(ELEM_NONE), turn, NULL, NULL)->index = versions;
+    loop->body = body;
+}
+
+static void survey(Pipeliner *p) {
+    Kernel *kernel = p->kernel;
+    p->order = order_of(kernel);
+    p->steps = NEW_ARRAY(kernel->arena, Step, kernel->op_count);
+    p->copies = op_map(kernel);
+    p->stores = NEW_ARRAY(kernel->arena, int, kernel->memories.count);
+    FOR_EACH_OP (op, &p->order.ops) {
+        if (!is_buffer_access(op)) continue;
+        // An access outside the loop rules a buffer out as surely as a second store.
+        int weight = !order_inside(&p->order, op, p->loop) ? 2 : op->code != OP_LOAD;
+        p->stores[op->access->memory->number] += weight;
+    }
+}
+
+// Inner loops first. The kernel stays whole throughout, since placing the buffers reads all of it.
+static void pipeline_block(Pipeliner *p, Block *block) {
+    Arena *arena = p->kernel->arena;
+    for (int at = 0; at < block->count; at++) {
+        Op *op = block->items[at];
+        pipeline_block(p, &op->body);
+        pipeline_block(p, &op->otherwise);
+        if (op->code != OP_FOR || op->stages < 2) continue;
+        Block result = {0};
+        for (int i = 0; i < at; i++) PUSH(arena, result, block->items[i]);
+        p->loop = op;
+        survey(p);
+        pipeline_loop(p, &(Builder){p->kernel, &result, op->span});
+        int now_at = result.count;
+        for (int i = at; i < block->count; i++) PUSH(arena, result, block->items[i]);
+        *block = result;
+        at = now_at;
+    }
+}
+
+bool pipeline_loops(Kernel *kernel, Diagnostics *diags) {
+    Pipeliner p = {.kernel = kernel, .diags = diags};
+    pipeline_block(&p, &kernel->body);
+    remove_dead_code(kernel);
+    return true;
+}

@@ -1,0 +1,29 @@
+// Building blocks for what one thread does with its registers.
+#ifndef TILEC_PASSES_REGISTERS_H
+#define TILEC_PASSES_REGISTERS_H
+
+#include "ir/build.h"
+#include "ir/layout.h"
+
+Type registers_type(Elem elem, int count);
+int register_count(const Op *registers);
+int *new_table(const Builder *b, int count);
+
+Op *build_table(Builder *b, const int *table, int count);
+// Picks of picks, and picks that keep words whole, are simplified as they are built.
+Op *build_pick(Builder *b, Op *x, const int *table, int count);
+Op *build_slice(Builder *b, Op *x, int first, int count);
+Op *build_first(Builder *b, Op *x);
+Op *build_concat(Builder *b, Op *const *parts, int count);
+// A scalar in each of `count` registers.
+Op *build_fill(Builder *b, Op *scalar, int count);
+Op *build_zero(Builder *b, Elem elem);
+
+// Narrow elements are packed into words wherever they only move. Returns `x` if it does not fill
+// whole words.
+Op *build_words(Builder *b, Op *x);
+Op *build_unpacked(Builder *b, Op *x, Elem elem);
+// The type that build_words gives.
+Type words_type(Type type);
+
+#endif
