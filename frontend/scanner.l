@@ -55,7 +55,7 @@ TEXT     \"([^"\\\n]|\\.)*
     return TOKEN_NAME;
 }
 
-{NUMBER}              { yylval->TOKEN_NUMBER = syntax_number(yyextra, *yylloc); return TOKEN_NUMBER; }
+{NUMBER}              { yylval->TOKEN_NUMBER = syntax_number_literal(yyextra, *yylloc); return TOKEN_NUMBER; }
 {NUMBER}[A-Za-z0-9_]+ { REFUSE("a number takes no suffix; convert it, as in f16(1.5)"); }
 [0-9]+"."/[^.0-9]     { REFUSE("a decimal point needs a digit after it"); }
 {TEXT}\"              { yylval->TOKEN_TEXT = syntax_text(yyextra, *yylloc); return TOKEN_TEXT; }
@@ -109,7 +109,7 @@ int syntax_next_token(YYSTYPE *value, YYLTYPE *span, Parser *parser) {
     return kind;
 }
 
-bool syntax_parse(Parser *parser) {
+bool syntax_parse_source(Parser *parser) {
     parser->line = 1;
     yylex_init_extra(parser, &parser->scanner);
     yy_scan_bytes(parser->source->text, (int)parser->source->length, parser->scanner);

@@ -53,7 +53,7 @@ bool parse_number(const char *text, bool *is_float, Scalar *number) {
     return !*end && !errno && (is_hex || magnitude <= (uint64_t)INT64_MAX + negative);
 }
 
-Expr *syntax_number(Parser *parser, Span span) {
+Expr *syntax_number_literal(Parser *parser, Span span) {
     Expr *expr = syntax_expr(parser, EXPR_INTEGER, span, NULL, NULL);
     char *text = arena_strndup(parser->arena, span.source->text + span.offset, (size_t)span.length);
     bool is_float;

@@ -36,14 +36,14 @@ typedef struct {
 } DeclarationList;
 
 // Parses parser->source. In scanner.l.
-bool syntax_parse(Parser *parser);
+bool syntax_parse_source(Parser *parser);
 
 void syntax_error(Parser *parser, Span span, const char *format, ...) DIAG_FORMAT;
 // Moves past the next `length` bytes, which hold no line end.
 Span syntax_advance(Parser *parser, int length);
 Span span_join(Span first, Span last);
 
-Expr *syntax_number(Parser *parser, Span span);
+Expr *syntax_number_literal(Parser *parser, Span span);
 Expr *syntax_text(Parser *parser, Span span);
 void syntax_stray_character(Parser *parser, Span span);
 // Reads all of `text` as an optionally signed literal. False if it is none, or is too large.
