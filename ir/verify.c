@@ -59,6 +59,8 @@ static const char *check_access(const Verifier *v, const Op *op) {
     REQUIRE(on_tile ? op->args[ACCESS_TILE] != NULL : access->memory != NULL, "nothing to index");
     REQUIRE(reads || op->args[ACCESS_VALUE], "nothing to write");
     Type whole = on_tile ? op->args[ACCESS_TILE]->type : access->memory->type;
+    if (!on_tile && access->memory->argument >= 0)
+        whole.rank = v->kernel->arguments.items[access->memory->argument].rank;
     Type moved = access_type(op);
     REQUIRE(whole.elem == moved.elem && whole.rank == access->rank, "indexes another type");
     REQUIRE(!op->args[ACCESS_VALUE] || same_type(op->args[ACCESS_VALUE]->type, moved),
