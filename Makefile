@@ -31,15 +31,39 @@ WORKER_DIR ?= $(abspath $(BUILD))
 .SECONDARY:
 .SECONDEXPANSION:
 .SUFFIXES:
-.PHONY: all help clean suites test-sanitized format FORCE
+.PHONY: all help clean setup demo test suites test-sanitized test-threads test-models bench \
+    fuzz-readers format lint FORCE
 
-all: $(WORKER) $(if $(wildcard passes/passes.c),$(BUILD)/tilec $(BUILD)/libtilec.so $(BUILD)/libtilec.a,$(INTERNAL))
+all: $(BUILD)/tilec $(BUILD)/libtilec.so $(BUILD)/libtilec.a $(WORKER)
 
 help:
-	@echo 'make                         the command and the libraries, in $(BUILD)/'
-	@echo 'make -j suites               run every suite; ONLY=sim or ONLY=sim/test_lds picks some'
-	@echo 'make -j test-sanitized       the same under ASan and UBSan'
-	@echo 'make format                  apply clang-format'
+	@echo 'make                  the command and the libraries, in $(BUILD)/'
+	@echo 'make setup            install what is missing'
+	@echo 'make demo             set up, build, and run attention against a reference'
+	@echo 'make test             set up, build, and run every suite'
+	@echo 'make suites           only run them; ONLY=sim or ONLY=cli/test_run picks some'
+	@echo 'make test-sanitized   the suites under ASan and UBSan'
+	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
+	@echo 'make test-models      attention on a layer of GPT-2 (fetches PyTorch and the model)'
+	@echo 'make bench            speed of the simulator, of launching and of loading; hot loops'
+	@echo 'make fuzz-readers     libFuzzer on each file reader, for FUZZ_SECONDS each'
+	@echo 'make format, lint     apply clang-format; check the style of C and Python'
+
+# On every core, unless -j was given.
+PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+setup:
+	@scripts/setup.sh tools
+	@$(MAKE) -s $(PARALLEL) $(WORKER)
+	@scripts/setup.sh rocm $(WORKER)
+
+demo: setup
+	@echo 'building'
+	@$(MAKE) -s $(PARALLEL) all $(BUILD)/examples/host/attention
+	$(BUILD)/examples/host/attention
+
+test: setup
+	@$(MAKE) -s -k $(PARALLEL) --output-sync=target all suites
 
 clean:
 	rm -rf $(BUILD)
@@ -100,6 +124,12 @@ $(BUILD)/libtilec.a: $(LIBRARY_OBJECTS) | $(WORKER)
 	@rm -f $@
 	$(AR) rcs $@ $(BUILD)/libtilec.o
 
+# The examples see only what a user's program does.
+HOST_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/host/*.c))
+$(HOST_EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtilec.so
+	@mkdir -p $(@D)
+	$(LINK) $(WARNINGS) -Iruntime $< -L$(BUILD) -Wl,-rpath,'$$ORIGIN/../..' -ltilec -lm -o $@
+
 # With every symbol visible, for the command and the tests.
 $(INTERNAL): $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
 	@rm -f $@
@@ -107,7 +137,9 @@ $(INTERNAL): $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
 
 # ---- Tests
 
-$(BUILD)/tests/%.o: DEFINES = -DBUILD_DIR='"$(BUILD)"'
+TEST_CACHE ?= $(abspath $(BUILD))/test-cache
+TEST_DEFINES = -DBUILD_DIR='"$(BUILD)"' -DTEST_CACHE='"$(TEST_CACHE)"'
+$(BUILD)/tests/%.o $(BUILD)/bench/%.o: DEFINES = $(TEST_DEFINES)
 
 $(BUILD)/libtests.a: $(call objects,$(wildcard tests/*.c))
 	@rm -f $@
@@ -117,18 +149,75 @@ helpers_of = $(call objects,$(filter-out $(SUITE_SOURCES),$(wildcard $(dir $(1))
 $(SUITES): $(BUILD)/%: $(BUILD)/%.o $$(call helpers_of,$$*) $(BUILD)/libtests.a $(INTERNAL) | $(WORKER)
 	$(LINK) $^ $(LIBS) $$(pkg-config --libs check) -o $@
 
-RUNS := $(patsubst tests/%.c,run/%,$(filter tests/$(ONLY)%,$(SUITE_SOURCES)))
+DOUBLES := $(BUILD)/tests/doubles/hip.so $(BUILD)/tests/doubles/comgr.so
+$(DOUBLES): %.so: %.o $(INTERNAL)
+	$(LINK) -shared $^ $(LIBS) -o $@
+
+RUNS := $(patsubst tests/%.c,run/%,$(SUITE_SOURCES))
 .PHONY: $(RUNS)
-suites: $(RUNS)
+suites: $(filter run/$(ONLY)%,$(RUNS))
 $(RUNS): run/%: $(BUILD)/tests/%
 	@$<
+$(filter run/runtime/% run/cli/% run/examples/%,$(RUNS)): $(BUILD)/tilec $(DOUBLES)
+run/runtime/test_library: $(BUILD)/libtilec.a $(HOST_EXAMPLES)
 
+# The sanitized builds share this one's cache, since comgr itself is not under test.
+SANITIZED = $(MAKE) -s -k $(PARALLEL) --output-sync=target CFLAGS='-O1 -g' TEST_CACHE=$(TEST_CACHE)
 test-sanitized:
-	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' suites
+	@+$(SANITIZED) BUILD=$(BUILD)/asan SANITIZE=address,undefined suites
+test-threads:
+	@+$(SANITIZED) BUILD=$(BUILD)/tsan SANITIZE=thread run/runtime/test_threads
 
-C_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h')
+test-models: setup
+	@$(MAKE) -s $(PARALLEL) all
+	@scripts/setup.sh python models numpy torch transformers
+	$(DEPS)/models/bin/python tests/models/gpt2_attention.py $(BUILD)/tilec
+
+# ---- Fuzzing the readers
+
+FUZZ_SECONDS ?= 600
+FUZZ_CC ?= clang
+READERS ?= tile arrays json code_object
+FUZZED := $(BUILD)/fuzz/tests/readers
+$(READERS:%=$(BUILD)/tests/readers/%): %: %.o $(BUILD)/tests/readers/reader.o $(INTERNAL)
+	$(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
+
+fuzz-readers: all
+	@scripts/setup.sh packages clang libclang-rt-dev
+	@$(MAKE) -s $(PARALLEL) BUILD=$(BUILD)/fuzz CC='$(FUZZ_CC)' SANITIZE=fuzzer-no-link,address,undefined \
+	    CFLAGS='-O1 -g -D__SANITIZE_ADDRESS__ -Wno-error' $(READERS:%=$(FUZZED)/%)
+	@set -e; for reader in $(READERS); do \
+	    tests/readers/seed.sh $$reader $(FUZZED)/$$reader.corpus $(BUILD)/tilec; \
+	    $(FUZZED)/$$reader -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_final_stats=1 \
+	        -artifact_prefix=$(FUZZED)/$$reader. $(FUZZED)/$$reader.corpus; \
+	done
+
+# ---- Benchmarks
+
+BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
+$(BENCHMARKS): %: %.o $(INTERNAL) | $(WORKER) $(DOUBLES)
+	$(LINK) $^ $(LIBS) -o $@
+
+bench: setup
+	@$(MAKE) -s $(PARALLEL) all $(BENCHMARKS)
+	@scripts/setup.sh packages python3 llvm-22
+	@status=0; python3 bench/hot_loops.py $(BUILD)/tilec || status=1; \
+	for benchmark in $(BENCHMARKS); do $$benchmark || status=1; done; exit $$status
+
+# ---- Style
+
+C_FILES = $(shell find $(LIBRARY_FOLDERS) cli tests bench examples -name '*.[ch]' | sort -u)
 format:
 	clang-format -i $(C_FILES)
+
+# clang-tidy 14 knows no _Float16 on x86, which the host examples use.
+lint: $$(addprefix tidy/,$$(filter-out examples/%,$$(filter %.c,$$(C_FILES))))
+	@clang-format --dry-run --Werror $(C_FILES)
+	@scripts/setup.sh python lint ruff mypy numpy
+	$(DEPS)/lint/bin/ruff check -q . && $(DEPS)/lint/bin/ruff format -q --check . && $(DEPS)/lint/bin/mypy
+
+tidy/%: $(GENERATED) $(BUILD)/build_facts.h FORCE
+	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(TEST_DEFINES) 2>&1) || { echo "$$report"; exit 1; }
 
 OBJECT_FOLDERS := $(LIBRARY_FOLDERS) runtime/worker cli tests tests/* bench examples/*
 -include $(wildcard $(OBJECT_FOLDERS:%=$(BUILD)/%/*.d))

@@ -1,19 +1,13 @@
 // Opening the device, and showing what it reports.
 #include "cli/cli.h"
+#include "support/clock.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define QUIET_SECONDS 0.5
 #define ERASE_LINE "\r\033[K"
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 void clear_progress(Invocation *invocation) {
     if (invocation->progress_shown) fputs(ERASE_LINE, stderr);
@@ -21,8 +15,8 @@ void clear_progress(Invocation *invocation) {
 }
 
 static void show_progress(Invocation *invocation, const char *fraction) {
-    if (now() < invocation->quiet_until) return;
-    invocation->quiet_until = now() + QUIET_SECONDS;
+    if (clock_seconds() < invocation->quiet_until) return;
+    invocation->quiet_until = clock_seconds() + QUIET_SECONDS;
     if (!isatty(STDERR_FILENO)) return;
     fprintf(stderr, ERASE_LINE "simulating: %s workgroups", fraction);
     invocation->progress_shown = true;
@@ -47,7 +41,7 @@ tilec_error *open_device(Invocation *invocation, const char *name) {
     PUSH(arena, *options, NULL);
     TRY(tilec_device_open(name, options->items, &invocation->device));
     tilec_device_listen(invocation->device, show_report, invocation);
-    invocation->quiet_until = now() + QUIET_SECONDS;
+    invocation->quiet_until = clock_seconds() + QUIET_SECONDS;
     return NULL;
 }
 

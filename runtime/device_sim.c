@@ -1,11 +1,11 @@
 // The simulator as a device.
 #include "runtime/device.h"
+#include "support/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { MEMORY_ALIGNMENT = 256 }; // as a GPU's allocations have
 
@@ -43,9 +43,7 @@ static tilec_error *stream_wait(tilec_device *device, tilec_stream stream) {
 
 static tilec_error *event_record(tilec_device *device, tilec_event event, tilec_stream stream) {
     (void)device, (void)stream;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    *(double *)event = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    *(double *)event = clock_seconds();
     return NULL;
 }
 

@@ -118,7 +118,7 @@ int main(void) {
     }
     // The limit is there to end a hang, not to time anything.
     setenv("CK_DEFAULT_TIMEOUT", "300", 0);
-    setenv("TILEC_CACHE_DIR", BUILD_DIR "/test-cache", 1);
+    setenv("TILEC_CACHE_DIR", TEST_CACHE, 1);
     check_set_max_msg_size(16384);
     SRunner *runner = srunner_create(test_suite());
     srunner_run_all(runner, CK_ENV);

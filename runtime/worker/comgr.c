@@ -1,5 +1,6 @@
 #include "runtime/worker/comgr.h"
 
+#include "runtime/sim/halves.h"
 #include "runtime/worker/protocol.h"
 #include "support/basics.h"
 
@@ -21,8 +22,8 @@ typedef struct {
 } Numbering;
 
 static const Numbering numberings[] = {
-    {2, .hip = 4, .compile = 2, .to_object = 6, .to_assembly = 7, .assemble = 8, .link = 9},
-    {3, .hip = 3, .compile = 2, .to_object = 4, .to_assembly = 5, .assemble = 6, .link = 7},
+    {2, .hip = 4, .compile = 2, .to_object = 6, .to_assembly = 7, .assemble = 10, .link = 9},
+    {3, .hip = 3, .compile = 2, .to_object = 4, .to_assembly = 5, .assemble = 8, .link = 7},
 };
 
 #define ENTRY_POINTS(X)                                                                            \
@@ -157,39 +158,47 @@ Bytes comgr_assemble(Comgr *comgr, Bytes assembly) {
 }
 
 typedef struct {
-    Bytes instructions;
+    uint32_t words[LONGEST_INSTRUCTION / 4];
+    uint64_t available; // bytes of them
     char text[512];
-} Sweep;
+} Window;
 
 static uint64_t read_memory(uint64_t from, char *to, uint64_t size, void *context) {
-    Bytes bytes = ((Sweep *)context)->instructions;
-    if (from >= bytes.size) return 0;
-    if (size > bytes.size - from) size = bytes.size - from;
-    memcpy(to, bytes.data + from, size);
+    const Window *window = context;
+    if (from >= window->available) return 0;
+    if (size > window->available - from) size = window->available - from;
+    memcpy(to, (const char *)window->words + from, size);
     return size;
 }
 
 static void keep_text(const char *text, void *context) {
-    Sweep *sweep = context;
-    snprintf(sweep->text, sizeof sweep->text, "%.*s", (int)strcspn(text, "\n"), text);
+    Window *window = context;
+    snprintf(window->text, sizeof window->text, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
 static void ignore_address(uint64_t address, void *context) {
     (void)address, (void)context;
 }
 
+// Returns the instruction's size, or 0 if the window does not start with one.
+static size_t list_instruction(const Comgr *comgr, Handle info, Window *window, FILE *out) {
+    uint64_t size;
+    if (comgr->disassemble_instruction(info, 0, window, &size) || size > window->available)
+        return 0;
+    for (uint64_t i = 0; i < size; i++) fprintf(out, "%02x", ((const uint8_t *)window->words)[i]);
+    fprintf(out, "\t%s\n", window->text);
+    return size;
+}
+
 void comgr_disassemble(Comgr *comgr, Bytes instructions, FILE *out) {
     Handle info;
     CALL(create_disassembly_info, comgr->isa, read_memory, keep_text, ignore_address, &info);
-    Sweep sweep = {.instructions = instructions};
-    for (uint64_t at = 0, size; at + 4 <= instructions.size; at += size) {
-        if (comgr->disassemble_instruction(info, at, &sweep, &size) || size < 4 ||
-            size > LONGEST_INSTRUCTION || size > instructions.size - at) {
-            size = 4;
-            continue;
-        }
-        for (uint64_t i = 0; i < size; i++)
-            fprintf(out, "%02x", (uint8_t)instructions.data[at + i]);
-        fprintf(out, "\t%s\n", sweep.text);
+    for (size_t at = 0, size; at + 4 <= instructions.size; at += size ? size : 4) {
+        size_t left = instructions.size - at;
+        Window window = {.available = left < LONGEST_INSTRUCTION ? left : LONGEST_INSTRUCTION};
+        memcpy(window.words, instructions.data + at, window.available);
+        if ((size = list_instruction(comgr, info, &window, out))) continue;
+        hide_halves(window.words); // which is what the simulator asks for next
+        size = list_instruction(comgr, info, &window, out);
     }
 }

@@ -1,0 +1,28 @@
+#!/bin/bash
+# seed.sh READER FOLDER TILEC: puts a few good inputs for a reader in a folder.
+set -eu
+folder=$2
+mkdir -p "$folder"
+
+# NAME VERSION-AND-LENGTH HEADER DATA-BYTES
+array() { { printf "$2%-80s" "$3"; head -c "$4" /dev/zero; } > "$folder/$1"; }
+
+case $1 in
+tile) find examples tests -name '*.tile' -exec cp -t "$folder" {} + ;;
+arrays)
+    array f2 '\x93NUMPY\1\0P\0' "{'descr': '<f2', 'fortran_order': False, 'shape': (2, 3), }" 12
+    array f8 '\x93NUMPY\3\0P\0\0\0' "{'descr': '>f8', 'fortran_order': True, 'shape': (2, 1, 2), }" 32
+    array i8 '\x93NUMPY\2\0P\0\0\0' "{'descr': '<i8', 'fortran_order': False, 'shape': (), }" 8
+    array st 'P\0\0\0\0\0\0\0' '{"a":{"dtype":"BF16","shape":[2,2],"data_offsets":[0,8]},"__metadata__":{}}' 8
+    ;;
+json)
+    echo '{"version": 1, "kernel": "k", "grid": [2, 2, 1], "block": [128, 1, 1], "dynamic_lds": 0,
+"args": [{"npy": "a.npy", "offset": 2, "writes": true}, {"i32": 1}, {"i64": 2}, {"f32": 0.5},
+{"f32": "-inf"}]}' > "$folder/launch.json"
+    ;;
+code_object)
+    for target in gfx1100 gfx1201; do
+        "$3" examples/matmul.tile --target $target -D BM=16 -D BN=16 -o "$folder/$target.hsaco"
+    done
+    ;;
+esac
