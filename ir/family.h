@@ -6,6 +6,8 @@
 #include "ir/target.h"
 
 enum { MATRIX_SIDE = 16, MAX_REGISTERS = 256 };
+// A workgroup runs on one workgroup processor.
+enum { SIMDS_PER_PROCESSOR = 4, LDS_PER_PROCESSOR = 131072 };
 
 // d[16, 16] = a[16, depth] @ b[depth, 16] + c
 struct MatrixInstruction {

@@ -53,9 +53,10 @@ typedef struct {
     // Set by the passes.
     int number;
     const SharedLayout *layout;
-    int versions; // copies that a pipelined loop takes turns on
-    Op *turn;     // the variable that says which of them is current
-    int offset;   // in LDS, in bytes
+    int versions;      // copies that a pipelined loop takes turns on
+    Op *turn;          // the variable that says which of them is current
+    bool filled_early; // at the top of each trip, wherever its store stands now
+    int offset;        // in LDS, in bytes
 } Memory;
 
 // Which elements an indexing operation touches. For each element of the tile that moves, the
@@ -160,6 +161,7 @@ typedef struct {
     const Target *target;
     bool fast_variant, fast_math;
     int lds_bytes;
+    int spare_registers; // estimated, where they are fewest
 } Kernel;
 
 const char *opcode_name(Opcode code);

@@ -118,8 +118,8 @@ static void print_buffer(Printer *p, const Memory *buffer) {
     if (layout) {
         text_printf(p->out, " at %d, %d x %d bytes, pitch", buffer->offset, buffer->versions,
                     layout->bytes);
-        for (int axis = 0; axis < buffer->type.rank; axis++)
-            text_printf(p->out, " %d", layout->pitch[axis]);
+        for (const SharedDigit *d = layout->digits; d < layout->digits + layout->count; d++)
+            text_printf(p->out, " %d*%d=%d", d->axis, d->stride, d->pitch);
         for (int shift = 1; shift < SWIZZLE_SHIFTS; shift++)
             if (layout->swizzle[shift])
                 text_printf(p->out, " ^ (>>%d & %#x)", shift, (unsigned)layout->swizzle[shift]);

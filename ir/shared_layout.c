@@ -2,25 +2,59 @@
 
 #include "support/basics.h"
 
-SharedLayout shared_layout_rows(Type type, int inner, int row) {
-    SharedLayout layout = {.inner = inner};
-    layout.pitch[inner] = elem_bytes(type.elem);
-    int64_t bytes = (int64_t)row * layout.pitch[inner];
+// Far beyond any LDS, and safe to add up.
+enum { MAX_BYTES = 1 << 26 };
+
+static void add_digit(SharedLayout *layout, SharedDigit digit, int values) {
+    int64_t bytes = layout->bytes + (int64_t)digit.pitch * (values - 1);
+    layout->bytes = bytes > MAX_BYTES ? MAX_BYTES : (int)bytes;
+    if (values > 1) layout->digits[layout->count++] = digit;
+}
+
+// The lowest lifted bit of the axis from `stride` on, or 0.
+static int next_lift(const Lift *lifts, int count, int axis, int stride) {
+    int lowest = 0;
+    for (int i = 0; i < count; i++)
+        if (lifts[i].axis == axis && lifts[i].stride >= stride &&
+            (!lowest || lifts[i].stride < lowest))
+            lowest = lifts[i].stride;
+    return lowest;
+}
+
+SharedLayout shared_layout_rows(Type type, int inner, int row, const Lift *lifts, int lift_count) {
+    SharedLayout layout = {.inner = inner, .bytes = elem_bytes(type.elem)};
+    add_digit(&layout, (SharedDigit){inner, 1, 0, layout.bytes}, row);
     for (int axis = type.rank - 1; axis >= 0; axis--) {
-        if (axis == inner || type.shape[axis] == 1) continue;
-        layout.pitch[axis] = (int)bytes;
-        bytes *= type.shape[axis];
+        if (axis == inner) continue;
+        int stride = 1;
+        for (int lift; (lift = next_lift(lifts, lift_count, axis, stride)); stride = 2 * lift)
+            add_digit(&layout, (SharedDigit){axis, stride, lift / stride, layout.bytes},
+                      lift / stride);
+        add_digit(&layout, (SharedDigit){axis, stride, 0, layout.bytes},
+                  ceil_div(type.shape[axis], stride));
     }
-    // Far beyond any LDS, and safe to add up.
-    layout.bytes = bytes > 1 << 26 ? 1 << 26 : round_up((int)bytes, 16);
+    // The smallest skew first wastes least.
+    for (int skew = 0; skew < LINE_BYTES && lift_count; skew += 16)
+        for (const Lift *lift = lifts; lift < lifts + lift_count; lift++) {
+            if (lift->skew != skew) continue;
+            int pitch = layout.bytes + ((skew - layout.bytes) & (LINE_BYTES - 1));
+            add_digit(&layout, (SharedDigit){lift->axis, lift->stride, 2, pitch}, 2);
+        }
+    layout.bytes = round_up(layout.bytes, 16);
     return layout;
 }
 
-int shared_swizzle(const SharedLayout *layout, int offset) {
-    int result = offset;
+int shared_offset(const SharedLayout *layout, const Position *position) {
+    int plain = 0;
+    for (const SharedDigit *digit = layout->digits; digit < layout->digits + layout->count;
+         digit++) {
+        int value = position->at[digit->axis] >> __builtin_ctz((unsigned)digit->stride);
+        plain += (digit->size ? value & (digit->size - 1) : value) * digit->pitch;
+    }
+    int offset = plain;
     for (int shift = 1; shift < SWIZZLE_SHIFTS; shift++)
-        result ^= offset >> shift & layout->swizzle[shift];
-    return result;
+        offset ^= plain >> shift & layout->swizzle[shift];
+    return offset;
 }
 
 int shared_swizzled_bits(const SharedLayout *layout) {
@@ -29,15 +63,9 @@ int shared_swizzled_bits(const SharedLayout *layout) {
     return bits;
 }
 
-int shared_plain_offset(const SharedLayout *layout, const Position *position) {
-    int offset = 0;
-    for (int axis = 0; axis < MAX_RANK; axis++) offset += position->at[axis] * layout->pitch[axis];
-    return offset;
-}
-
 int shared_vector_bytes(const SharedLayout *layout, int limit) {
     int bits = shared_swizzled_bits(layout);
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        if (axis != layout->inner) bits |= layout->pitch[axis];
+    for (int d = 0; d < layout->count; d++)
+        if (layout->digits[d].axis != layout->inner) bits |= layout->digits[d].pitch;
     return power_of_two_in(bits, limit);
 }

@@ -88,6 +88,11 @@ const Target *target_named(const char *name) {
     return NULL;
 }
 
+double target_resident_waves(int waves, int lds_bytes) {
+    int groups = max_int(LDS_PER_PROCESSOR / max_int(lds_bytes, 1), 1);
+    return (double)groups * waves / SIMDS_PER_PROCESSOR;
+}
+
 const char *target_family_name(const Target *target) {
     return target->family->name;
 }

@@ -21,6 +21,10 @@ int target_count(void);
 const Target *target_at(int index);
 // Ignores case and a suffix such as ":xnack-". NULL if there is no such chip.
 const Target *target_named(const char *name);
+// How many waves each SIMD has to run, as far as LDS limits them.
+double target_resident_waves(int waves, int lds_bytes);
+// With fewer, they cannot hide each other's waits.
+enum { ENOUGH_RESIDENT_WAVES = 4 };
 // "RDNA 3"
 const char *target_family_name(const Target *target);
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 // Sharing space within a loop costs barriers, so it is done only to stay below this.
-enum { COMFORTABLE_BYTES = 32768, LINE_BYTES = 128, MAX_BYTES = 1 << 30 };
+enum { COMFORTABLE_BYTES = 32768, MAX_BYTES = 1 << 30 };
 
 typedef struct {
     Memory *buffer;
@@ -44,7 +44,7 @@ static Lives find_lives(const Kernel *kernel, const Order *order, bool whole_loo
         }
         Life *life = &lives.items[slots[buffer->number] - 1];
         extend(life, life->first, order_needed_until(order, life->first_access, op));
-        if (place->loop && (whole_loops || buffer->versions > 1))
+        if (place->loop && (whole_loops || buffer->versions > 1 || buffer->filled_early))
             extend(life, place_of(order, place->loop)->position, place_of(order, place->loop)->end);
     }
     if (lives.count) qsort(lives.items, (size_t)lives.count, sizeof(Life), larger_first);

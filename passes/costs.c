@@ -3,7 +3,9 @@
 #include "passes/blocked.h"
 #include "support/basics.h"
 
-enum { BARRIER_CYCLES = 32, SCATTERED_PENALTY = 4 };
+#include <math.h>
+
+enum { BARRIER_CYCLES = 32, SEGMENT_BYTES = 64 };
 
 int contiguous_axis(const Op *access) {
     int last = access->access->rank - 1;
@@ -20,8 +22,11 @@ int vector_length(Type tile, int axis) {
 double global_cost(Type tile, int contiguous, bool repeated) {
     int length = vector_length(tile, contiguous), bytes = length * elem_bytes(tile.elem);
     int lanes = contiguous == NO_AXIS ? 1 : layout_spread(tile.layout, LEVEL_LANE, contiguous);
-    double each = max_int(8, 2 * bytes / layout_spread(tile.layout, LEVEL_LANE, NO_AXIS));
-    if (bytes * lanes < VECTOR_BYTES) each *= SCATTERED_PENALTY;
+    int distinct = LANES / layout_spread(tile.layout, LEVEL_LANE, NO_AXIS);
+    double each = max_int(8, bytes * distinct / 16);
+    // The cache looks up one segment at a time. Outside loops, only a poor use of each matters.
+    int together = min_int(bytes * lanes, SEGMENT_BYTES);
+    if (repeated || together < VECTOR_BYTES) each = fmax(each, 4.0 * bytes * distinct / together);
     // Waves that fetch the same lines drift apart, and miss the nearest cache.
     if (repeated && layout_spread(tile.layout, LEVEL_WAVE, NO_AXIS) > 1) each *= 2;
     return each * type_registers(tile) / length;

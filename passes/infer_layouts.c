@@ -11,8 +11,6 @@ enum {
     MAX_REFINEMENTS = 96,     // trials, so that the time stays linear in the program
     ELEMENTS_PER_THREAD = 16, // in a kernel without products
     USUAL_WAVES = 4,
-    SIMDS = 4, // that one workgroup spreads over
-    LDS_PER_WGP = 131072,
     REGISTER_MARGIN = 8, // for the estimate's error
 };
 
@@ -30,7 +28,7 @@ typedef struct {
 } Search;
 
 static int register_budget(const Target *target, int waves) {
-    int share = target->registers_per_simd / ceil_div(waves, SIMDS);
+    int share = target->registers_per_simd / ceil_div(waves, SIMDS_PER_PROCESSOR);
     return min_int(MAX_REGISTERS, share - share % target->register_granule) - REGISTER_MARGIN;
 }
 
@@ -46,10 +44,8 @@ static Candidate judge(const Search *s, Plan plan) {
     if (excess > 0) cost *= 2 + excess / 16.0;
     if (estimate.lds_bytes > target->lds_bytes)
         cost *= 16.0 * estimate.lds_bytes / target->lds_bytes;
-    // Too few waves on a SIMD cannot hide each other's waits.
-    int groups = max_int(LDS_PER_WGP / max_int(estimate.lds_bytes, 1), 1);
-    double resident = (double)groups * plan.waves / SIMDS;
-    if (resident < USUAL_WAVES) cost *= 1 + 0.1 * (USUAL_WAVES - resident);
+    double resident = target_resident_waves(plan.waves, estimate.lds_bytes);
+    cost *= 1 + 0.1 * fmax(ENOUGH_RESIDENT_WAVES - resident, 0);
     return (Candidate){plan, cost, excess > 0};
 }
 
@@ -183,5 +179,7 @@ bool infer_layouts(Kernel *kernel, Diagnostics *diags) {
     }
     Plan plan = s.products.count ? plan_with_products(&s) : plan_without_products(&s);
     *kernel = assign_layouts(kernel->arena, kernel, &s.order, &plan);
+    kernel->spare_registers =
+        register_budget(kernel->target, plan.waves) - estimate_kernel(kernel).registers;
     return true;
 }

@@ -129,56 +129,89 @@ static Op *for_each_vector(const Transfer *t, Op *x) {
     return x && !x->type.rank ? build_fill(&t->l->b, x, t->heads.count) : x;
 }
 
-static Op *swizzled(Builder *b, const SharedLayout *layout, Op *offset) {
-    Op *result = offset;
+static Op *build_shared_offset(Builder *b, const SharedLayout *layout, Op *const *position) {
+    Op *plain = build_i32(b, 0);
+    for (const SharedDigit *digit = layout->digits; digit < layout->digits + layout->count;
+         digit++) {
+        Op *value = by_constant(b, OP_DIV, position[digit->axis], digit->stride);
+        if (digit->size) value = by_constant(b, OP_MOD, value, digit->size);
+        plain = build_binary(b, OP_ADD, plain, by_constant(b, OP_MUL, value, digit->pitch));
+    }
+    Op *offset = plain;
     for (int shift = 1; shift < SWIZZLE_SHIFTS; shift++) {
         if (!layout->swizzle[shift]) continue;
-        Op *bits = build_binary(b, OP_SHR, offset, build_i32(b, shift));
-        bits = build_binary(b, OP_AND, bits, build_i32(b, layout->swizzle[shift]));
-        result = build_binary(b, OP_XOR, result, bits);
+        Op *bits =
+            by_constant(b, OP_AND, by_constant(b, OP_SHR, plain, shift), layout->swizzle[shift]);
+        offset = build_binary(b, OP_XOR, offset, bits);
     }
-    return result;
+    return offset;
 }
 
-// The bits that any thread's part of an offset may have.
-static int thread_bits(const Layout *layout, const Position *weights) {
-    int bits = 0;
-    for (int thread = 0; thread < LANES * layout_size(layout, LEVEL_WAVE); thread++) {
-        Position lane = layout_position(layout, LEVEL_LANE, thread % LANES);
-        Position wave = layout_position(layout, LEVEL_WAVE, thread / LANES);
-        int offset = 0;
-        for (int axis = 0; axis < MAX_RANK; axis++)
-            offset += (lane.at[axis] + wave.at[axis]) * weights->at[axis];
-        bits |= offset;
-    }
-    return bits;
+// The offset of a thread's register in an access that starts at 0.
+static int offset_at(const Transfer *t, int thread, int reg) {
+    const Access *access = t->op->access;
+    Position parts[LEVELS] = {layout_position(t->layout, LEVEL_REGISTER, reg),
+                              layout_position(t->layout, LEVEL_LANE, thread % LANES),
+                              layout_position(t->layout, LEVEL_WAVE, thread / LANES)};
+    Position position = {{0}};
+    for (int axis = 0; axis < access->rank; axis++)
+        for (Level level = 0; level < LEVELS && access->tile_axis[axis] != NO_AXIS; level++)
+            position.at[axis] += parts[level].at[access->tile_axis[axis]];
+    return shared_offset(access->memory->layout, &position);
 }
 
-// As a few addresses for the thread plus a constant for each vector, which the instruction has room
-// for; NULL where the swizzle does not split that way.
-static Op *split_shared_offsets(const Transfer *t, const SharedLayout *layout, Op *base) {
+// Is each vector's offset the thread's, XORed with one constant and added to another? The digits of
+// a thread and a register may carry into each other only if some stride is no power of two.
+static bool offsets_split(const Transfer *t, int flipped) {
+    const SharedLayout *shared = t->op->access->memory->layout;
+    bool rows = !flipped, binary = true;
+    for (int d = 0; d < shared->count; d++) {
+        rows &= !shared->digits[d].size;
+        binary &= !flipped || is_power_of_two(shared->digits[d].pitch);
+    }
+    for (int axis = 0; axis < t->op->access->rank; axis++)
+        if (operand(t, axis, AXIS_GATHER) ||
+            (!rows && !is_integer_constant(operand(t, axis, AXIS_START), 0)))
+            return false;
+    for (Level level = 0; level < LEVELS; level++)
+        for (int d = 0; d < t->layout->level[level].count; d++) {
+            Digit digit = t->layout->level[level].at[d];
+            binary &= digit.axis == NO_AXIS || is_power_of_two(digit.stride);
+        }
+    for (int i = 0; i < t->heads.count && !rows && !binary; i++) {
+        int own = offset_at(t, 0, t->heads.registers[i]);
+        for (int thread = 0; thread < t->l->b.kernel->threads; thread++)
+            if (offset_at(t, thread, t->heads.registers[i]) !=
+                (offset_at(t, thread, 0) ^ (own & flipped)) + (own & ~flipped))
+                return false;
+    }
+    return true;
+}
+
+// Where it can, as a few addresses for the thread plus a constant for each vector, which the
+// instruction has room for.
+static Op *shared_offsets(const Transfer *t, const SharedLayout *layout, Op *base) {
     Builder *b = &t->l->b;
     const Access *access = t->op->access;
     int flipped = shared_swizzled_bits(layout), count = t->heads.count;
-    Position weights = {{0}};
+    Op *position[MAX_RANK];
+    if (!offsets_split(t, flipped)) {
+        for (int axis = 0; axis < access->rank; axis++) position[axis] = position_on(t, axis);
+        return build_binary(b, OP_ADD, build_shared_offset(b, layout, position), base);
+    }
     for (int axis = 0; axis < access->rank; axis++) {
-        Op *start = operand(t, axis, AXIS_START);
-        if (operand(t, axis, AXIS_GATHER) || (flipped && !is_integer_constant(start, 0)))
-            return NULL;
-        if (access->tile_axis[axis] != NO_AXIS)
-            weights.at[access->tile_axis[axis]] += layout->pitch[axis];
-        base = build_binary(b, OP_ADD, base,
-                            build_binary(b, OP_MUL, start, build_i32(b, layout->pitch[axis])));
+        Position weights = {{0}};
+        if (access->tile_axis[axis] != NO_AXIS) weights.at[access->tile_axis[axis]] = 1;
+        position[axis] = build_binary(b, OP_ADD, thread_offset(t->l, t->layout, &weights),
+                                      operand(t, axis, AXIS_START));
     }
-    int *added = register_offsets(t->l, t->layout, t->heads, &weights),
-        *flips = new_table(b, count);
-    int taken = flipped ? thread_bits(t->layout, &weights) : 0;
+    int *flips = new_table(b, count), *added = new_table(b, count);
     for (int i = 0; i < count; i++) {
-        if (added[i] & taken) return NULL;
-        flips[i] = shared_swizzle(layout, added[i]) & flipped;
-        added[i] = shared_swizzle(layout, added[i]) & ~flipped;
+        int own = offset_at(t, 0, t->heads.registers[i]);
+        flips[i] = own & flipped;
+        added[i] = own & ~flipped;
     }
-    Op *offsets = swizzled(b, layout, thread_offset(t->l, t->layout, &weights));
+    Op *offsets = build_shared_offset(b, layout, position);
     offsets = build_binary(b, OP_XOR, offsets, build_table(b, flips, count));
     offsets = build_binary(b, OP_ADD, offsets, base);
     return build_binary(b, OP_ADD, offsets, build_table(b, added, count));
@@ -201,17 +234,7 @@ static Op *version_offset(const Transfer *t) {
 static void address_buffer(const Transfer *t, Op **args) {
     Builder *b = &t->l->b;
     const SharedLayout *layout = t->op->access->memory->layout;
-    Op *base = version_offset(t), *offsets = split_shared_offsets(t, layout, base);
-    if (!offsets) {
-        offsets = build_i32(b, 0);
-        for (int axis = 0; axis < t->op->access->rank; axis++) {
-            Op *position = position_on(t, axis);
-            offsets =
-                build_binary(b, OP_ADD, offsets,
-                             build_binary(b, OP_MUL, position, build_i32(b, layout->pitch[axis])));
-        }
-        offsets = build_binary(b, OP_ADD, swizzled(b, layout, offsets), base);
-    }
+    Op *base = version_offset(t), *offsets = shared_offsets(t, layout, base);
     Op *masks = for_each_vector(t, build_both(b, t->masks, t->guard));
     // A masked read fetches the buffer's first vector instead of branching, and drops it.
     if (masks && t->op->code == OP_LOAD) offsets = build_select(b, masks, offsets, base);

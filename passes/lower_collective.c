@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { MAX_READ_AHEAD = 64 }; // registers
+
 static Op *shuffle(Builder *b, Op *x, int bit) {
     Op *op = build(b, OP_SHUFFLE, x->type, x, NULL, NULL);
     op->index = 1 << bit;
@@ -114,7 +116,17 @@ Op *lower_product(Lowerer *l, const Op *op) {
     int steps = ceil_div(op->args[0]->type.shape[1], op->matrix->depth);
     Op *sum = mapped(&l->lowered, op->args[2]);
     if (!sum) sum = build_fill(b, build_zero(b, op->type.elem), type_registers(op->type));
+    // LLVM would start all the reads at once, and spill; this lets it start as many as there is
+    // room for.
+    int words = 0;
+    for (int i = 0; i < 2; i++)
+        if (read_by_product(l, sides[i]))
+            words += type_registers(sides[i]->type) * elem_bytes(first) / 4 / steps;
+    int together =
+        max_int(min_int(b->kernel->spare_registers, MAX_READ_AHEAD) / max_int(words, 1), 1);
     for (int step = 0; step < steps; step++) {
+        if (words && step > 0 && step % together == 0)
+            build_op(b, OP_HOLD, type_scalar(ELEM_NONE), 0);
         Op *a = operand_step(l, sides[0], step, steps);
         sum = build(b, OP_MMA, sum->type, a, operand_step(l, sides[1], step, steps), sum);
         sum->matrix = matrix_instruction(b->kernel->target, first, second, op->type.elem,

@@ -12,10 +12,6 @@ const Layout *layout_or_everywhere(const Lowerer *l, Type type) {
     return type.layout ? type.layout : l->everywhere;
 }
 
-static Op *by_constant(Builder *b, Opcode code, Op *x, int value) {
-    return build_binary(b, code, x, build_i32(b, value));
-}
-
 // The digit of `number` that has `size` values and is worth `place`.
 static Op *digit_of(Builder *b, Op *number, int place, int size, int limit) {
     number = by_constant(b, OP_DIV, number, place);

@@ -13,6 +13,8 @@
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
+#include <math.h>
+
 enum { MAX_VERSIONS = 16 };
 
 typedef struct {
@@ -33,6 +35,7 @@ typedef struct {
     Op *loop;
     Block body;
     int noted_line;
+    bool in_place; // the stores stay where they are, since their buffers only fit that way
 } Pipeliner;
 
 static Step *step_of(const Pipeliner *p, const Op *op) {
@@ -79,13 +82,37 @@ static void set_versions(const Pipeliner *p, int versions) {
     }
 }
 
+static double resident_waves(const Pipeliner *p, int versions) {
+    set_versions(p, versions);
+    place_buffers(p->kernel);
+    return fmin(target_resident_waves(p->kernel->threads / LANES, p->kernel->lds_bytes),
+                ENOUGH_RESIDENT_WAVES);
+}
+
+// Storing at the top of the trip keeps the buffers in use for all of it.
+static bool fits_all_trip(const Pipeliner *p) {
+    FOR_EACH_OP (op, &p->body) {
+        if (step_of(p, op)->staged) op->access->memory->filled_early = true;
+    }
+    if (place_buffers(p->kernel)) return true;
+    FOR_EACH_OP (op, &p->body) {
+        if (step_of(p, op)->staged) op->access->memory->filled_early = false;
+    }
+    return false;
+}
+
 static int choose_versions(Pipeliner *p) {
+    // At depth 2, the second version only saves a barrier, which is not worth fewer waves.
+    p->in_place = false;
+    if (p->loop->stages == 2 && resident_waves(p, 2) < resident_waves(p, 1) && fits_all_trip(p))
+        return 1;
     int versions = min_int(p->loop->stages, MAX_VERSIONS), needed = 0;
     for (; versions > 0; versions--) {
         set_versions(p, versions);
         if (place_buffers(p->kernel) || versions == 1) break;
         if (!needed) needed = p->kernel->lds_bytes;
     }
+    p->in_place = versions == 1 && !fits_all_trip(p);
     if (needed && p->loop->span.line != p->noted_line) {
         diag_note(
             p->diags, p->loop->span,
@@ -176,9 +203,9 @@ static void fetch(Pipeliner *p, Builder *b, Trip trip, bool staged) {
     }
 }
 
-static void mark_staged_loads(const Pipeliner *p, int versions) {
+static void mark_staged_loads(const Pipeliner *p) {
     FOR_EACH_OP (op, &p->body) {
-        step_of(p, op)->staged &= versions > 1;
+        step_of(p, op)->staged &= !p->in_place;
         step_of(p, op)->wanted = step_of(p, op)->staged;
     }
     want_operands(p, true);
@@ -206,11 +233,11 @@ static void pipeline_loop(Pipeliner *p, Builder *before) {
     FOR_EACH_OP (op, &p->body) any |= is_fetch(p, op);
     if (!any) return;
     int versions = choose_versions(p), lead = max_int(versions - 2, 0);
-    mark_staged_loads(p, versions);
+    mark_staged_loads(p);
 
     Op *turn = NULL;
     FOR_EACH_OP (op, &p->body) {
-        if (!step_of(p, op)->staged || op->code != OP_STORE) continue;
+        if (versions == 1 || !step_of(p, op)->staged || op->code != OP_STORE) continue;
         if (!turn) turn = build_var(before, "turn", build_i32(before, 0));
         op->access->memory->turn = turn;
     }

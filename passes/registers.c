@@ -101,3 +101,7 @@ Op *build_unpacked(Builder *b, Op *x, Elem elem) {
     Type type = registers_type(elem, register_count(x) * 4 / elem_bytes(elem));
     return build(b, OP_REPACK, type, x, NULL, NULL);
 }
+
+Op *by_constant(Builder *b, Opcode code, Op *x, int value) {
+    return build_binary(b, code, x, build_i32(b, value));
+}

@@ -18,6 +18,7 @@ Op *build_concat(Builder *b, Op *const *parts, int count);
 // A scalar in each of `count` registers.
 Op *build_fill(Builder *b, Op *scalar, int count);
 Op *build_zero(Builder *b, Elem elem);
+Op *by_constant(Builder *b, Opcode code, Op *x, int value);
 
 // Narrow elements are packed into words wherever they only move. Returns `x` if it does not fill
 // whole words.

@@ -7,8 +7,6 @@
 
 enum {
     BANKS = 32,
-    LINE_BITS = 7, // a line has every bank once
-    LINE_BYTES = 1 << LINE_BITS,
     OFFSET_BITS = 16,
     MAX_JUDGED = 6, // accesses to one buffer
 };
@@ -32,7 +30,7 @@ static int lane_offset(const Op *op, const SharedLayout *layout, int lane) {
     for (int axis = 0; axis < op->access->rank; axis++)
         if (op->access->tile_axis[axis] != NO_AXIS)
             position.at[axis] = in_tile.at[op->access->tile_axis[axis]];
-    return shared_swizzle(layout, shared_plain_offset(layout, &position));
+    return shared_offset(layout, &position);
 }
 
 // LDS serves as many lanes at a time as a line has room for. Lanes that want different words of one
@@ -72,7 +70,9 @@ typedef struct {
 
 static bool consider(Choice *choice, const SharedLayout *layout) {
     double cycles = total_cycles(choice->accesses, layout);
-    if (choice->best.bytes && cycles >= choice->cycles) return false;
+    bool better =
+        cycles < choice->cycles || (cycles == choice->cycles && layout->bytes < choice->best.bytes);
+    if (choice->best.bytes && !better) return false;
     choice->best = *layout;
     choice->cycles = cycles;
     return true;
@@ -94,27 +94,74 @@ static void consider_swizzles(Choice *choice, SharedLayout plain) {
             }
         }
     }
+    // Its addresses take more registers, so a tie is not enough.
+    if (local.cycles < choice->cycles) consider(choice, &local.best);
+}
+
+// The bits of the row number in which lanes that are served together differ.
+static int find_liftable(const Block *accesses, const SharedLayout *plain, Lift *lifts) {
+    int count = 0;
+    FOR_EACH_OP (op, accesses) {
+        Type tile = access_type(op);
+        int bytes = max_int(shared_vector_length(op, plain) * elem_bytes(tile.elem), 4);
+        for (int bit = 0; tile.layout && bytes << bit < LINE_BYTES; bit++) {
+            Digit digit = tile.layout->level[LEVEL_LANE].at[bit];
+            for (int axis = 0; axis < op->access->rank && digit.axis != NO_AXIS; axis++) {
+                bool skip = axis == plain->inner || op->access->tile_axis[axis] != digit.axis ||
+                            !is_power_of_two(digit.stride) || count == MAX_LIFTS ||
+                            op->access->memory->type.shape[axis] % (2 * digit.stride);
+                for (int i = 0; i < count; i++)
+                    skip |= lifts[i].axis == axis && lifts[i].stride == digit.stride;
+                if (!skip) lifts[count++] = (Lift){axis, digit.stride, -1};
+            }
+        }
+    }
+    return count;
+}
+
+// Tries each skew for each bit in turn; with -1 the bit stays in its place.
+static void consider_lifts(Choice *choice, Type type, const SharedLayout *plain) {
+    Lift lifts[MAX_LIFTS], lifted[MAX_LIFTS];
+    int count = find_liftable(choice->accesses, plain, lifts);
+    Choice local = {choice->accesses, *plain, total_cycles(choice->accesses, plain)};
+    for (bool improved = true; improved;) {
+        improved = false;
+        for (int changed = 0; changed < count; changed++) {
+            int best = lifts[changed].skew;
+            for (int skew = -VECTOR_BYTES; skew < LINE_BYTES; skew += VECTOR_BYTES) {
+                lifts[changed].skew = skew;
+                int used = 0;
+                for (int i = 0; i < count; i++)
+                    if (lifts[i].skew >= 0) lifted[used++] = lifts[i];
+                SharedLayout trial =
+                    shared_layout_rows(type, plain->inner, type.shape[plain->inner], lifted, used);
+                if (!consider(&local, &trial)) continue;
+                improved = true;
+                best = skew;
+            }
+            lifts[changed].skew = best;
+        }
+    }
     consider(choice, &local.best);
 }
 
-// A swizzle needs an XOR for each vector unless its address splits into bits of the thread and
-// bits of the register.
-static bool can_swizzle(const Memory *buffer, const Block *accesses, int inner) {
+// Anything but plain rows takes arithmetic for each vector, unless the accesses stay in one place.
+static bool stay_in_place(const Block *accesses) {
     FOR_EACH_OP (op, accesses) {
         for (int axis = 0; axis < op->access->rank; axis++)
             if (AXIS_ARG(op, axis, AXIS_GATHER) || !constant_of(AXIS_ARG(op, axis, AXIS_START)))
                 return false;
     }
-    return is_power_of_two(buffer->type.shape[inner]);
+    return true;
 }
 
 static SharedLayout authors_layout(const Memory *buffer) {
     int inner = buffer->type.rank - 1, row = buffer->type.shape[inner];
     if (buffer->swizzle <= 0)
-        return shared_layout_rows(buffer->type, inner, row + max_int(buffer->pad, 0));
+        return shared_layout_rows(buffer->type, inner, row + max_int(buffer->pad, 0), NULL, 0);
     int group = power_of_two_in(buffer->swizzle, row), groups = 1, shift = 0;
     for (; group * groups < row; groups *= 2) shift++;
-    SharedLayout layout = shared_layout_rows(buffer->type, inner, group * groups);
+    SharedLayout layout = shared_layout_rows(buffer->type, inner, group * groups, NULL, 0);
     if (shift > 0 && shift < SWIZZLE_SHIFTS)
         layout.swizzle[shift] = (groups - 1) * group * elem_bytes(buffer->type.elem);
     return layout;
@@ -137,13 +184,15 @@ static SharedLayout best_layout(const Memory *buffer, const Block *accesses, boo
     }
     Choice choice = {.accesses = accesses};
     int row = type.shape[inner], vector = VECTOR_BYTES / elem_bytes(type.elem);
-    SharedLayout layout = shared_layout_rows(type, inner, row);
-    consider(&choice, &layout);
-    if (can_swizzle(buffer, accesses, inner)) consider_swizzles(&choice, layout);
+    const SharedLayout plain = shared_layout_rows(type, inner, row, NULL, 0);
+    consider(&choice, &plain);
     for (int pad = 0; !tight && pad <= vector && 2 * pad <= row; pad += vector) {
-        layout = shared_layout_rows(type, inner, round_up(row, vector) + pad);
-        if (2 * row >= vector) consider(&choice, &layout);
+        SharedLayout padded = shared_layout_rows(type, inner, round_up(row, vector) + pad, NULL, 0);
+        if (2 * row >= vector) consider(&choice, &padded);
     }
+    if (!stay_in_place(accesses)) return choice.best;
+    if (!tight) consider_lifts(&choice, type, &plain);
+    if (is_power_of_two(row)) consider_swizzles(&choice, plain);
     return choice.best;
 }
 

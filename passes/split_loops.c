@@ -7,12 +7,15 @@
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
+#include <stdlib.h>
+
 enum { MAX_SLOPE = 1 << 20, MAX_STEPS = 200 };
 
 // Every element lies in slope * counter + [low, high].
 typedef struct {
     int64_t slope;
     Op *low, *high;
+    int64_t width; // high - low
 } Linear;
 
 // slope * counter + rest >= 0
@@ -34,6 +37,7 @@ typedef struct {
     Op *loop;
     OpMap hoisted;
     int steps_left; // bounds the search through one expression
+    bool long_edge; // some check changes over more than one trip
     VEC(Condition) conditions;
     VEC(Saving) savings;
 } Splitter;
@@ -65,12 +69,14 @@ static void hoist_if_invariant(Splitter *s, const Op *op) {
 
 static Linear scale(Builder *b, Linear x, int64_t factor) {
     Op *low = times(b, x.low, factor), *high = times(b, x.high, factor);
-    return (Linear){x.slope * factor, factor < 0 ? high : low, factor < 0 ? low : high};
+    return (Linear){x.slope * factor, factor < 0 ? high : low, factor < 0 ? low : high,
+                    x.width * llabs(factor)};
 }
 
 static Linear sum(Builder *b, Linear x, Linear y) {
     Op *low = build_binary(b, OP_ADD, x.low, y.low);
-    return (Linear){x.slope + y.slope, low, build_binary(b, OP_ADD, x.high, y.high)};
+    return (Linear){x.slope + y.slope, low, build_binary(b, OP_ADD, x.high, y.high),
+                    x.width + y.width};
 }
 
 // `factor` is what the caller will multiply by; bounding it keeps everything well within i64.
@@ -81,12 +87,12 @@ static bool linear(Splitter *s, Op *op, int64_t factor, Linear *out) {
     if (op == s->loop || op->code == OP_IOTA) {
         int last = op == s->loop ? 0 : op->type.shape[op->axis] - 1;
         Op *zero = wide(b, 0);
-        *out = (Linear){op == s->loop, zero, wide(b, last)};
+        *out = (Linear){op == s->loop, zero, wide(b, last), last};
         return true;
     }
     if (op->type.rank == 0 && invariant(s, op)) {
         Op *value = build_convert(b, invariant(s, op), ELEM_I64);
-        *out = (Linear){0, value, value};
+        *out = (Linear){0, value, value, 0};
         return true;
     }
     Linear x, y;
@@ -116,6 +122,8 @@ static bool require_order(Splitter *s, Op *x, int gap, Op *y, bool worth_a_head)
     Linear low, high;
     s->steps_left = MAX_STEPS;
     if (!linear(s, x, 1, &low) || !linear(s, y, 1, &high) || low.slope == high.slope) return false;
+    s->long_edge |=
+        low.width + high.width > llabs(high.slope - low.slope) * constant_of(s->loop->args[2])->i;
     Op *room = build_binary(b, OP_SUB, high.low, low.high);
     require(s, high.slope - low.slope, plus(b, room, -gap), worth_a_head);
     require(s, low.slope, plus(b, low.low, -(int64_t)INT32_MIN), false);
@@ -209,10 +217,11 @@ static void find_steady_trips(const Splitter *s, Op **first, Op **last) {
     *last = build_convert(b, first_trip_from(b, from, until, step, end), ELEM_I32);
 }
 
-static void clone_loop(const Splitter *s, OpMap *copies, Op *begin, Op *end) {
+static Op *clone_loop(const Splitter *s, OpMap *copies, Op *begin, Op *end) {
     Op *copy = clone_op(s->b, copies, s->loop);
     copy->args[0] = begin;
     copy->args[1] = end;
+    return copy;
 }
 
 // Turns a comparison into the constant that it is.
@@ -248,8 +257,11 @@ static Op *visit(Builder *b, Op *loop, void *context) {
 
     Op *first, *last, *truth[] = {build_bool(b, false), build_bool(b, true)};
     find_steady_trips(&s, &first, &last);
+    int stages = loop->stages;
+    // A single trip has nothing to overlap with.
+    if (!s.long_edge) loop->stages = 0;
     if (first != loop->args[0]) clone_loop(&s, &c->copies, loop->args[0], first);
-    clone_loop(&s, &c->copies, first, last);
+    clone_loop(&s, &c->copies, first, last)->stages = stages;
     for (const Saving *saving = s.savings.items; saving < s.savings.items + s.savings.count;
          saving++) {
         Op *copy = c->copies.to[saving->op->id];
