@@ -130,8 +130,9 @@ static Value check_tensor(Checker *c, const Declaration *syntax, int number) {
     }
     if (!checked) return ERROR_VALUE;
     c->b.span = syntax->span;
-    Memory *memory = build_memory(&c->b, argument->name, type_scalar(argument->elem), number);
-    return place_of_tensor(c, memory, argument->rank, sizes, syntax->mode != ARGUMENT_IN);
+    Type type = {.elem = argument->elem, .rank = argument->rank};
+    Memory *memory = build_memory(&c->b, argument->name, type, number);
+    return place_of_tensor(c, memory, sizes, syntax->mode != ARGUMENT_IN);
 }
 
 // Shapes may use any size and any scalar, wherever it is declared, so tensors come last.

@@ -16,7 +16,7 @@
 }
 
 %code provides {
-int syntax_next_token(TILE_YYSTYPE *value, Span *span, Parser *parser);
+int parser_next_token(TILE_YYSTYPE *value, Span *span, Parser *parser);
 }
 
 %code {
@@ -25,26 +25,26 @@ int syntax_next_token(TILE_YYSTYPE *value, Span *span, Parser *parser);
 #include <string.h>
 
 #undef yylex
-#define yylex syntax_next_token
+#define yylex parser_next_token
 /* The stack never grows, so running out of memory in an action leaks nothing. */
 #define YYINITDEPTH (8 * MAX_NESTING)
 #define YYMAXDEPTH YYINITDEPTH
 #define YYLLOC_DEFAULT(span, parts, count)                                                         \
     ((span) = (count) ? span_join(YYRHSLOC(parts, 1), YYRHSLOC(parts, count)) : YYRHSLOC(parts, 0))
 
-#define EXPR(kind, span, left, right) syntax_expr(parser, EXPR_##kind, span, left, right)
-#define NAMED(kind, span, symbol, left) syntax_named(parser, EXPR_##kind, span, symbol, left)
-#define APPLY(op, span, left, right) syntax_operator(parser, span, OPERATOR_##op, left, right)
-#define STMT(kind, span, targets, values) syntax_stmt(parser, STMT_##kind, span, targets, values)
+#define EXPR(kind, span, left, right) parser_expr(parser, EXPR_##kind, span, left, right)
+#define NAMED(kind, span, symbol, left) parser_named(parser, EXPR_##kind, span, symbol, left)
+#define APPLY(op, span, left, right) parser_operator(parser, span, OPERATOR_##op, left, right)
+#define STMT(kind, span, targets, values) parser_stmt(parser, STMT_##kind, span, targets, values)
 
 /* Called only when the parser's stack is full. */
 static void yyerror(const Span *span, Parser *parser, const char *message) {
     (void)message;
-    syntax_error(parser, *span, "the program nests deeper than the limit of %d", MAX_NESTING);
+    parser_error(parser, *span, "the program nests deeper than the limit of %d", MAX_NESTING);
 }
 }
 
-%initial-action { @$ = syntax_advance(parser, 0); }
+%initial-action { @$ = parser_advance(parser, 0); }
 
 %token END 0 "the end of the file"
 %token BREAK "'break'" ELSE "'else'" FN "'fn'" FOR "'for'" IF "'if'" IMPORT "'import'"
@@ -86,9 +86,9 @@ file: %empty
 
 item: IMPORT TEXT ';' { PUSH(parser->arena, parser->imports, $2); }
     | let { PUSH(parser->arena, parser->constants, $1); }
-    | FN NAME '(' function_parameters ')' block { syntax_function(parser, @2, $2, $4.first, $6); }
+    | FN NAME '(' function_parameters ')' block { parser_function(parser, @2, $2, $4.first, $6); }
     | KERNEL NAME parameters '(' arguments ')' clauses block {
-          syntax_kernel(parser, (KernelSyntax){.symbol = $2, .span = @2, .parameters = $3.first,
+          parser_kernel(parser, (KernelSyntax){.symbol = $2, .span = @2, .parameters = $3.first,
                                                .arguments = $5.first, .clauses = $7.first,
                                                .body = $8});
       }
@@ -102,7 +102,7 @@ some_function_parameters
     : function_parameter { $$ = (DeclarationList){$1, $1}; }
     | some_function_parameters ',' function_parameter { $$ = $1; LIST_APPEND($$, $3); }
     ;
-function_parameter: NAME initial { $$ = syntax_declaration(parser, @1, $1, $2); };
+function_parameter: NAME initial { $$ = parser_declaration(parser, @1, $1, $2); };
 
 parameters
     : %empty { $$ = (DeclarationList){0}; }
@@ -114,11 +114,11 @@ some_parameters
     | some_parameters ',' parameter { $$ = $1; LIST_APPEND($$, $3); }
     ;
 parameter
-    : NAME { $$ = syntax_declaration(parser, @1, $1, NULL); }
-    | NAME '=' simple { $$ = syntax_declaration(parser, @1, $1, $3); }
+    : NAME { $$ = parser_declaration(parser, @1, $1, NULL); }
+    | NAME '=' simple { $$ = parser_declaration(parser, @1, $1, $3); }
     | NAME NAME '{' simples comma '}' {
-          syntax_expect_word(parser, @2, $2, "in");
-          $$ = syntax_declaration(parser, @1, $1, $4.first);
+          parser_expect_word(parser, @2, $2, "in");
+          $$ = parser_declaration(parser, @1, $1, $4.first);
           $$->is_set = true;
       }
     ;
@@ -139,12 +139,12 @@ some_arguments
     ;
 argument
     : NAME ':' postfix condition {
-          $$ = syntax_declaration(parser, @1, $1, NULL);
+          $$ = parser_declaration(parser, @1, $1, NULL);
           $$->type = $3, $$->condition = $4;
       }
     | NAME NAME ':' postfix condition {
-          $$ = syntax_declaration(parser, @2, $2, NULL);
-          $$->mode = syntax_mode(parser, @1, $1), $$->type = $4, $$->condition = $5;
+          $$ = parser_declaration(parser, @2, $2, NULL);
+          $$->mode = parser_mode(parser, @1, $1), $$->type = $4, $$->condition = $5;
       }
     ;
 condition: %empty { $$ = NULL; } | IF expr { $$ = $2; };
@@ -181,11 +181,11 @@ statement
           $$ = STMT(SHARED, @$, $2, $6);
           $$->type = $4, $$->clauses = $5.first;
       }
-    | exprs '=' exprs ';' { $$ = syntax_assignment(parser, @$, OPERATOR_NONE, $1.first, $3.first); }
-    | expr UPDATE expr ';' { $$ = syntax_assignment(parser, @$, $2, $1, $3); }
+    | exprs '=' exprs ';' { $$ = parser_assignment(parser, @$, OPERATOR_NONE, $1.first, $3.first); }
+    | expr UPDATE expr ';' { $$ = parser_assignment(parser, @$, $2, $1, $3); }
     | expr ';' { $$ = STMT(CALL, @$, NULL, $1); }
     | FOR name NAME expr RANGE expr loop_clauses block {
-          syntax_expect_word(parser, @3, $3, "in");
+          parser_expect_word(parser, @3, $3, "in");
           $4->next = $6;
           $$ = STMT(FOR, span_join(@1, @6), $2, $4);
           $$->clauses = $7.first, $$->body = $8;
@@ -268,7 +268,7 @@ index
     | expr RANGE { $$ = EXPR(RANGE, @$, $1, NULL); }
     | RANGE expr { $$ = EXPR(RANGE, @$, NULL, $2); }
     | expr ':' expr {
-          syntax_error(parser, @2, "write 'start +: size' for a tile, or 'low .. high' for a view");
+          parser_error(parser, @2, "write 'start +: size' for a tile, or 'low .. high' for a view");
           $$ = $1;
       }
     ;
@@ -310,6 +310,6 @@ static int yyreport_syntax_error(const yypcontext_t *context, Parser *parser) {
     /* What is missing at the end of a line is shown there, not on the next line. */
     if (earlier.source && (found == YYSYMBOL_YYEOF || (semicolon && earlier.line < span.line)))
         span = (Span){earlier.source, earlier.offset + earlier.length, 1, earlier.line};
-    syntax_error(parser, span, "expected %s before %s", expected, what);
+    parser_error(parser, span, "expected %s before %s", expected, what);
     return 0;
 }

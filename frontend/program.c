@@ -78,7 +78,7 @@ static bool load(Loader *loader, const Source *source, int depth) {
     PUSH(arena, program->sources, source);
     loader->bytes += source->length;
     Parser parser = {.arena = arena, .diags = loader->diags, .program = program, .source = source};
-    if (!syntax_parse_source(&parser)) return false;
+    if (!parser_parse(&parser)) return false;
     for (int i = 0; i < parser.imports.count; i++)
         if (!load_import(loader, parser.imports.items[i], depth + 1)) return false;
     for (int i = 0; i < parser.constants.count; i++)

@@ -12,11 +12,11 @@
 #define YYSTYPE TILE_YYSTYPE
 #define YYLTYPE TILE_YYLTYPE
 #define YY_DECL static int scan(YYSTYPE *yylval_param, YYLTYPE *yylloc_param, yyscan_t yyscanner)
-#define YY_USER_ACTION *yylloc = syntax_advance(yyextra, yyleng);
+#define YY_USER_ACTION *yylloc = parser_advance(yyextra, yyleng);
 /* flex's own handler would end the process. */
 #define YY_FATAL_ERROR(message) ((void)yy_fatal_error, arena_give_up(yyget_extra(yyscanner)->arena))
 #define ASSIGN(operator) return yylval->TOKEN_UPDATE = (operator), TOKEN_UPDATE
-#define REFUSE(...) return syntax_error(yyextra, *yylloc, __VA_ARGS__), TOKEN_TILE_YYerror
+#define REFUSE(...) return parser_error(yyextra, *yylloc, __VA_ARGS__), TOKEN_TILE_YYerror
 %}
 
 %x COMMENT
@@ -33,7 +33,7 @@ TEXT     \"([^"\\\n]|\\.)*
 <COMMENT>"*/"       { BEGIN(INITIAL); }
 <COMMENT>[^*\n]+|"*" {}
 <COMMENT><<EOF>>    { BEGIN(INITIAL); *yylloc = yyextra->comment; REFUSE("this comment has no */"); }
-<INITIAL><<EOF>>    { *yylloc = syntax_advance(yyextra, 0); return TOKEN_END; }
+<INITIAL><<EOF>>    { *yylloc = parser_advance(yyextra, 0); return TOKEN_END; }
 
 "break"   { return TOKEN_BREAK; }
 "else"    { return TOKEN_ELSE; }
@@ -55,10 +55,10 @@ TEXT     \"([^"\\\n]|\\.)*
     return TOKEN_NAME;
 }
 
-{NUMBER}              { yylval->TOKEN_NUMBER = syntax_number_literal(yyextra, *yylloc); return TOKEN_NUMBER; }
+{NUMBER}              { yylval->TOKEN_NUMBER = parser_literal(yyextra, *yylloc); return TOKEN_NUMBER; }
 {NUMBER}[A-Za-z0-9_]+ { REFUSE("a number takes no suffix; convert it, as in f16(1.5)"); }
 [0-9]+"."/[^.0-9]     { REFUSE("a decimal point needs a digit after it"); }
-{TEXT}\"              { yylval->TOKEN_TEXT = syntax_text(yyextra, *yylloc); return TOKEN_TEXT; }
+{TEXT}\"              { yylval->TOKEN_TEXT = parser_text(yyextra, *yylloc); return TOKEN_TEXT; }
 {TEXT}                { REFUSE("this text has no closing quote on its line"); }
 
 "+="  { ASSIGN(OPERATOR_ADD); }
@@ -83,7 +83,7 @@ TEXT     \"([^"\\\n]|\\.)*
 "||"  { return TOKEN_EITHER; }
 [-+*/%@&|^~!<>=?:;,.(){}\[\]] { return yytext[0]; }
 
-.[\x80-\xBF]* { syntax_stray_character(yyextra, *yylloc); return TOKEN_TILE_YYerror; }
+.[\x80-\xBF]* { parser_stray_character(yyextra, *yylloc); return TOKEN_TILE_YYerror; }
 
 %%
 
@@ -102,14 +102,14 @@ void yyfree(void *memory, yyscan_t yyscanner) {
     (void)memory, (void)yyscanner;
 }
 
-int syntax_next_token(YYSTYPE *value, YYLTYPE *span, Parser *parser) {
+int parser_next_token(YYSTYPE *value, YYLTYPE *span, Parser *parser) {
     int kind = parser->errors < MAX_ERRORS ? scan(value, span, parser->scanner) : TOKEN_END;
     parser->earlier = parser->token;
     parser->token = *span;
     return kind;
 }
 
-bool syntax_parse_source(Parser *parser) {
+bool parser_parse(Parser *parser) {
     parser->line = 1;
     yylex_init_extra(parser, &parser->scanner);
     yy_scan_bytes(parser->source->text, (int)parser->source->length, parser->scanner);

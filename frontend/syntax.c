@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void syntax_error(Parser *parser, Span span, const char *format, ...) {
+void parser_error(Parser *parser, Span span, const char *format, ...) {
     if (parser->errors++ >= MAX_ERRORS) return;
     Text message = {.arena = parser->arena};
     va_list arguments;
@@ -19,7 +19,7 @@ void syntax_error(Parser *parser, Span span, const char *format, ...) {
     diag_error(parser->diags, span, "%s", text_string(&message));
 }
 
-Span syntax_advance(Parser *parser, int length) {
+Span parser_advance(Parser *parser, int length) {
     parser->offset += length;
     return (Span){parser->source, parser->offset - length, length, parser->line};
 }
@@ -53,21 +53,21 @@ bool parse_number(const char *text, bool *is_float, Scalar *number) {
     return !*end && !errno && (is_hex || magnitude <= (uint64_t)INT64_MAX + negative);
 }
 
-Expr *syntax_number_literal(Parser *parser, Span span) {
-    Expr *expr = syntax_expr(parser, EXPR_INTEGER, span, NULL, NULL);
+Expr *parser_literal(Parser *parser, Span span) {
+    Expr *expr = parser_expr(parser, EXPR_INTEGER, span, NULL, NULL);
     char *text = arena_strndup(parser->arena, span.source->text + span.offset, (size_t)span.length);
     bool is_float;
     if (!parse_number(text, &is_float, &expr->number))
-        syntax_error(parser, span, "this number is too large for %s", is_float ? "f32" : "i64");
+        parser_error(parser, span, "this number is too large for %s", is_float ? "f32" : "i64");
     if (is_float) expr->kind = EXPR_FLOAT;
     return expr;
 }
 
-Expr *syntax_text(Parser *parser, Span span) {
+Expr *parser_text(Parser *parser, Span span) {
     static const char escapes[] = "nt\\\"", meanings[] = "\n\t\\\"";
     const char *from = span.source->text + span.offset + 1, *end = from + span.length - 2;
     char *to = arena_alloc(parser->arena, (size_t)span.length);
-    Expr *expr = syntax_expr(parser, EXPR_TEXT, span, NULL, NULL);
+    Expr *expr = parser_expr(parser, EXPR_TEXT, span, NULL, NULL);
     expr->text = to;
     for (; from < end; from++) {
         if (*from != '\\') {
@@ -76,7 +76,7 @@ Expr *syntax_text(Parser *parser, Span span) {
         }
         const char *escape = strchr(escapes, *++from);
         if (!escape) {
-            syntax_error(parser, span, "unknown escape in this text; there are \\n \\t \\\\ \\\"");
+            parser_error(parser, span, "unknown escape in this text; there are \\n \\t \\\\ \\\"");
             break;
         }
         *to++ = meanings[escape - escapes];
@@ -84,77 +84,77 @@ Expr *syntax_text(Parser *parser, Span span) {
     return expr;
 }
 
-void syntax_stray_character(Parser *parser, Span span) {
+void parser_stray_character(Parser *parser, Span span) {
     unsigned code;
     utf8_decode(span.source->text + span.offset, (size_t)span.length, &code);
     if (code == '#')
-        syntax_error(parser, span, "unexpected character '#'; comments start with //");
+        parser_error(parser, span, "unexpected character '#'; comments start with //");
     else if (code > ' ' && code < 0x7F)
-        syntax_error(parser, span, "unexpected character '%c'", (char)code);
+        parser_error(parser, span, "unexpected character '%c'", (char)code);
     else if (code == 0xFFFD)
-        syntax_error(parser, span, "this byte is not UTF-8; save the file as UTF-8");
+        parser_error(parser, span, "this byte is not UTF-8; save the file as UTF-8");
     else
-        syntax_error(parser, span, "unexpected character U+%04X; code is plain ASCII", code);
+        parser_error(parser, span, "unexpected character U+%04X; code is plain ASCII", code);
 }
 
-Expr *syntax_expr(Parser *parser, ExprKind kind, Span span, Expr *left, Expr *right) {
+Expr *parser_expr(Parser *parser, ExprKind kind, Span span, Expr *left, Expr *right) {
     Expr *expr = NEW(parser->arena, Expr);
     *expr = (Expr){.kind = kind, .span = span, .left = left, .right = right};
     if (kind == EXPR_CALL) PUSH(parser->arena, parser->calls, expr);
     return expr;
 }
 
-Expr *syntax_named(Parser *parser, ExprKind kind, Span span, const Symbol *symbol, Expr *left) {
-    Expr *expr = syntax_expr(parser, kind, span, left, NULL);
+Expr *parser_named(Parser *parser, ExprKind kind, Span span, const Symbol *symbol, Expr *left) {
+    Expr *expr = parser_expr(parser, kind, span, left, NULL);
     expr->symbol = symbol;
     return expr;
 }
 
-Expr *syntax_operator(Parser *parser, Span span, Operator op, Expr *left, Expr *right) {
-    Expr *expr = syntax_expr(parser, right ? EXPR_BINARY : EXPR_UNARY, span, left, right);
+Expr *parser_operator(Parser *parser, Span span, Operator op, Expr *left, Expr *right) {
+    Expr *expr = parser_expr(parser, right ? EXPR_BINARY : EXPR_UNARY, span, left, right);
     expr->op = op;
     return expr;
 }
 
-Stmt *syntax_stmt(Parser *parser, StmtKind kind, Span span, Expr *targets, Expr *values) {
+Stmt *parser_stmt(Parser *parser, StmtKind kind, Span span, Expr *targets, Expr *values) {
     Stmt *stmt = NEW(parser->arena, Stmt);
     *stmt = (Stmt){.kind = kind, .span = span, .targets = targets, .values = values};
     return stmt;
 }
 
-Stmt *syntax_assignment(Parser *parser, Span span, Operator op, Expr *targets, Expr *values) {
-    Stmt *stmt = syntax_stmt(parser, STMT_ASSIGN, span, targets, values);
+Stmt *parser_assignment(Parser *parser, Span span, Operator op, Expr *targets, Expr *values) {
+    Stmt *stmt = parser_stmt(parser, STMT_ASSIGN, span, targets, values);
     stmt->op = op;
     for (const Expr *target = targets; target; target = target->next)
         PUSH(parser->arena, parser->targets, target);
     return stmt;
 }
 
-Declaration *syntax_declaration(Parser *parser, Span span, const Symbol *symbol, Expr *values) {
+Declaration *parser_declaration(Parser *parser, Span span, const Symbol *symbol, Expr *values) {
     Declaration *declaration = NEW(parser->arena, Declaration);
     *declaration = (Declaration){.symbol = symbol, .span = span, .values = values};
     return declaration;
 }
 
-void syntax_expect_word(Parser *parser, Span span, const Symbol *found, const char *word) {
+void parser_expect_word(Parser *parser, Span span, const Symbol *found, const char *word) {
     if (strcmp(found->text, word) != 0)
-        syntax_error(parser, span, "expected '%s', not '%s'", word, found->text);
+        parser_error(parser, span, "expected '%s', not '%s'", word, found->text);
 }
 
-ArgumentMode syntax_mode(Parser *parser, Span span, const Symbol *word) {
+ArgumentMode parser_mode(Parser *parser, Span span, const Symbol *word) {
     if (strcmp(word->text, "out") == 0) return ARGUMENT_OUT;
     if (strcmp(word->text, "inout") == 0) return ARGUMENT_INOUT;
-    syntax_error(parser, span, "expected 'out' or 'inout' before an argument's name, not '%s'",
+    parser_error(parser, span, "expected 'out' or 'inout' before an argument's name, not '%s'",
                  word->text);
     return ARGUMENT_IN;
 }
 
 static void limit_declarations(Parser *parser, const Declaration *first, const char *what) {
     if (declaration_count(first) > MAX_DECLARATIONS)
-        syntax_error(parser, first->span, "over the limit of %d %s", MAX_DECLARATIONS, what);
+        parser_error(parser, first->span, "over the limit of %d %s", MAX_DECLARATIONS, what);
 }
 
-void syntax_function(Parser *parser, Span span, const Symbol *symbol, Declaration *parameters,
+void parser_function(Parser *parser, Span span, const Symbol *symbol, Declaration *parameters,
                      Stmt *body) {
     limit_declarations(parser, parameters, "parameters");
     Function *function = NEW(parser->arena, Function);
@@ -168,7 +168,7 @@ void syntax_function(Parser *parser, Span span, const Symbol *symbol, Declaratio
     PUSH(parser->arena, parser->program->functions, function);
 }
 
-void syntax_kernel(Parser *parser, KernelSyntax kernel) {
+void parser_kernel(Parser *parser, KernelSyntax kernel) {
     limit_declarations(parser, kernel.parameters, "parameters");
     limit_declarations(parser, kernel.arguments, "arguments");
     KernelSyntax *copy = arena_copy(parser->arena, &kernel, sizeof kernel);

@@ -36,31 +36,31 @@ typedef struct {
 } DeclarationList;
 
 // Parses parser->source. In scanner.l.
-bool syntax_parse_source(Parser *parser);
+bool parser_parse(Parser *parser);
 
-void syntax_error(Parser *parser, Span span, const char *format, ...) DIAG_FORMAT;
+void parser_error(Parser *parser, Span span, const char *format, ...) DIAG_FORMAT;
 // Moves past the next `length` bytes, which hold no line end.
-Span syntax_advance(Parser *parser, int length);
+Span parser_advance(Parser *parser, int length);
 Span span_join(Span first, Span last);
 
-Expr *syntax_number_literal(Parser *parser, Span span);
-Expr *syntax_text(Parser *parser, Span span);
-void syntax_stray_character(Parser *parser, Span span);
+Expr *parser_literal(Parser *parser, Span span);
+Expr *parser_text(Parser *parser, Span span);
+void parser_stray_character(Parser *parser, Span span);
 // Reads all of `text` as an optionally signed literal. False if it is none, or is too large.
 bool parse_number(const char *text, bool *is_float, Scalar *number);
 
-Expr *syntax_expr(Parser *parser, ExprKind kind, Span span, Expr *left, Expr *right);
-Expr *syntax_named(Parser *parser, ExprKind kind, Span span, const Symbol *symbol, Expr *left);
-Expr *syntax_operator(Parser *parser, Span span, Operator op, Expr *left, Expr *right);
-Stmt *syntax_stmt(Parser *parser, StmtKind kind, Span span, Expr *targets, Expr *values);
-Stmt *syntax_assignment(Parser *parser, Span span, Operator op, Expr *targets, Expr *values);
-Declaration *syntax_declaration(Parser *parser, Span span, const Symbol *symbol, Expr *values);
+Expr *parser_expr(Parser *parser, ExprKind kind, Span span, Expr *left, Expr *right);
+Expr *parser_named(Parser *parser, ExprKind kind, Span span, const Symbol *symbol, Expr *left);
+Expr *parser_operator(Parser *parser, Span span, Operator op, Expr *left, Expr *right);
+Stmt *parser_stmt(Parser *parser, StmtKind kind, Span span, Expr *targets, Expr *values);
+Stmt *parser_assignment(Parser *parser, Span span, Operator op, Expr *targets, Expr *values);
+Declaration *parser_declaration(Parser *parser, Span span, const Symbol *symbol, Expr *values);
 // Words such as `in` and `out` are names to the scanner, so that programs may use them as names.
-void syntax_expect_word(Parser *parser, Span span, const Symbol *found, const char *word);
-ArgumentMode syntax_mode(Parser *parser, Span span, const Symbol *word);
-void syntax_function(Parser *parser, Span span, const Symbol *symbol, Declaration *parameters,
+void parser_expect_word(Parser *parser, Span span, const Symbol *found, const char *word);
+ArgumentMode parser_mode(Parser *parser, Span span, const Symbol *word);
+void parser_function(Parser *parser, Span span, const Symbol *symbol, Declaration *parameters,
                      Stmt *body);
-void syntax_kernel(Parser *parser, KernelSyntax kernel);
+void parser_kernel(Parser *parser, KernelSyntax kernel);
 
 #define LIST_APPEND(list, item)                                                                    \
     ((list).last = *((list).last ? &(list).last->next : &(list).first) = (item))

@@ -26,15 +26,17 @@ static View *whole_view(Checker *c, const char *name, Type type, bool is_writabl
     return view;
 }
 
-Value place_of_tensor(Checker *c, Memory *memory, int rank, const Value *sizes, bool is_writable) {
-    View *view = whole_view(c, memory->name, memory->type, is_writable);
-    for (int axis = 0; axis < rank; axis++) add_whole_axis(view, sizes[axis]);
+Value place_of_tensor(Checker *c, Memory *memory, const Value *sizes, bool is_writable) {
+    View *view = whole_view(c, memory->name, type_scalar(memory->type.elem), is_writable);
+    for (int axis = 0; axis < memory->type.rank; axis++) add_whole_axis(view, sizes[axis]);
     view->memory = memory;
     return place_value(view);
 }
 
 Value place_of_buffer(Checker *c, Memory *memory) {
-    return place_of_tensor(c, memory, 0, NULL, true);
+    View *view = whole_view(c, memory->name, memory->type, true);
+    view->memory = memory;
+    return place_value(view);
 }
 
 Value place_of_variable(Checker *c, Op *variable) {

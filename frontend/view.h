@@ -36,7 +36,7 @@ struct View {
     ViewAxis axes[MAX_RANK];
 };
 
-Value place_of_tensor(Checker *c, Memory *memory, int rank, const Value *sizes, bool is_writable);
+Value place_of_tensor(Checker *c, Memory *memory, const Value *sizes, bool is_writable);
 Value place_of_buffer(Checker *c, Memory *memory);
 Value place_of_variable(Checker *c, Op *variable);
 Value place_of_tile(Checker *c, Op *tile);
