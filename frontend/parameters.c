@@ -27,6 +27,9 @@ static Value parse_define(Checker *c, const char *text) {
     if (parse_number(text, &is_float, &number))
         return is_float ? float_literal(number.f) : integer_literal(number.i);
     if (strcmp(text, "-inf") == 0) return apply_unary(c, OPERATOR_NEGATE, builtin_named(c, "inf"));
+    for (int i = 0; i < c->program->constants.count; i++)
+        for (const Expr *name = c->program->constants.items[i]->targets; name; name = name->next)
+            if (strcmp(name->symbol->text, text) == 0) return lookup_global(c, name->symbol);
     return builtin_named(c, text);
 }
 
