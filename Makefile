@@ -46,6 +46,8 @@ help:
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
 	@echo 'make test-models      attention on a layer of GPT-2 (fetches PyTorch and the model)'
 	@echo 'make bench            speed of the simulator, of launching and of loading; hot loops'
+	@echo 'make fuzz             random programs against the reference: FUZZ_COUNT from FUZZ_SEED'
+	@echo 'make fuzz-planted     show that the fuzzer catches faults planted in a copy'
 	@echo 'make fuzz-readers     libFuzzer on each file reader, for FUZZ_SECONDS each'
 	@echo 'make format, lint     apply clang-format; check the style of C and Python'
 
@@ -172,6 +174,8 @@ test-models: setup
 	@$(MAKE) -s $(PARALLEL) all
 	@scripts/setup.sh python models numpy torch transformers
 	$(DEPS)/models/bin/python tests/models/gpt2_attention.py $(BUILD)/tilec
+
+include tests/fuzz/fuzz.mk
 
 # ---- Fuzzing the readers
 

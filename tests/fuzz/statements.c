@@ -1,0 +1,300 @@
+// Random statements. Whatever nothing has used is stored when its block ends, so that all is seen.
+#include "tests/fuzz/generator.h"
+
+enum { MOST_DEPTH = 3, MOST_ARGUMENTS = 28, MOST_SHARED_BYTES = 20000 };
+
+static void statement(Generator *g);
+
+static void add_line(Generator *g, const char *text, const char *simpler) {
+    PUSH(g->arena, g->sample->lines, ((Line){text, simpler, g->depth, false}));
+}
+
+static const char *new_name(Generator *g, char letter) {
+    return FORMAT("%c%d", letter, g->name_count++);
+}
+
+// What the shrinker puts in the place of an expression.
+static const char *plain_value(Generator *g, Type type) {
+    if (type.rank == 0) return FORMAT("%s(n)", elem_name(type.elem));
+    const char *sizes = "";
+    for (int axis = 0; axis < type.rank; axis++) sizes = FORMAT("%s, %d", sizes, type.shape[axis]);
+    return FORMAT("%s(reshape(iota(%d)%s) %% 5)", elem_name(type.elem), (int)type_elements(type),
+                  sizes);
+}
+
+static void add_with_value(Generator *g, const char *before, const char *value, Type type,
+                           const char *after) {
+    add_line(g, FORMAT("%s%s%s", before, value, after),
+             FORMAT("%s%s%s", before, plain_value(g, type), after));
+}
+
+// Often the shape of something that exists, or of its reduction or transpose, so that chains form.
+static Type next_type(Generator *g) {
+    Type type = any_shape(g, any_elem(g), PICK(int, 0, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 3));
+    if (!g->names.count || chance(g, 35)) return type;
+    Type known = type_with_elem(g->names.items[below(g, g->names.count)].term.type, type.elem);
+    if (known.rank && chance(g, 25)) return type_without_axis(known, below(g, known.rank));
+    if (known.rank == 2 && chance(g, 40)) known.shape[below(g, 2)] = any_size(g);
+    return is_affordable(g, known) ? known : type;
+}
+
+static void remember(Generator *g, Named named) {
+    PUSH(g->arena, g->names, named);
+}
+
+static void declare_value(Generator *g) {
+    Type type = next_type(g);
+    if (type.rank == 2 && chance(g, 5)) {
+        const char *top = new_name(g, 't'), *rest = new_name(g, 't');
+        type.elem = ELEM_F32;
+        use_function(g, "split");
+        add_with_value(g, FORMAT("let %s, %s = split(", top, rest), expression(g, type, 1), type,
+                       ");");
+        remember(g, (Named){.term = {top, type_without_axis(type, 1)}});
+        remember(g, (Named){.term = {rest, type}});
+        return;
+    }
+    Term value = loose_expression(g, type, 1 + below(g, 2));
+    const char *name = new_name(g, 't');
+    add_with_value(g, FORMAT("let %s = ", name), value.text, value.type, ";");
+    remember(g, (Named){.term = {name, value.type}});
+}
+
+static void declare_variable(Generator *g, Type type, bool is_shared) {
+    int bytes = (int)type_elements(type) * elem_bytes(type.elem);
+    is_shared &= type.rank && g->shared_bytes + bytes <= MOST_SHARED_BYTES;
+    const char *layout = "", *name = new_name(g, is_shared ? 's' : 'v');
+    if (is_shared) g->shared_bytes += bytes;
+    if (is_shared && type.rank == 2 && chance(g, 30))
+        layout = chance(g, 60) ? FORMAT(" pad(%d)", PICK(int, 0, 1, 2, 4, 8))
+                               : FORMAT(" swizzle(%d)", PICK(int, 0, 1, 2, 4, 8));
+    const char *head =
+        FORMAT("%s %s: %s%s = ", is_shared ? "shared" : "var", name, type_text(g, type), layout);
+    add_with_value(g, head, chance(g, 30) ? "0" : broadcastable(g, type, 1).text, type, ";");
+    remember(g, (Named){{name, type}, .is_mutable = true, .is_shared = is_shared});
+}
+
+// -1 if there is none.
+static int any_variable(Generator *g) {
+    int found = -1;
+    for (int i = 0; i < g->names.count; i++)
+        if (g->names.items[i].is_mutable && (found < 0 || chance(g, 50))) found = i;
+    return found;
+}
+
+static Type part_of(Generator *g, Type whole) {
+    Type part =
+        whole.rank && chance(g, 25) ? type_without_axis(whole, below(g, whole.rank)) : whole;
+    for (int axis = 0; axis < part.rank; axis++)
+        if (chance(g, 50)) part.shape[axis] = min_int(part.shape[axis], any_size(g));
+    return part;
+}
+
+static bool has_atomics(Elem elem) {
+    return elem_bytes(elem) >= 4 || elem == ELEM_F16 || elem == ELEM_BF16;
+}
+
+static void write_to(Generator *g, const char *place, Type part, int depth) {
+    const char *value =
+        chance(g, 70) ? loose_expression(g, part, depth).text : broadcastable(g, part, depth).text;
+    if (chance(g, 8)) {
+        use_function(g, "bump");
+        add_with_value(g, FORMAT("bump(%s, ", place), value, part, ");");
+        return;
+    }
+    const char *op = PICK(const char *, "=", "=", "=", "+=", "+=", "+=", "-=", "*=");
+    add_with_value(g, FORMAT("%s %s ", place, op), value, part, ";");
+}
+
+static void assign(Generator *g) {
+    int at = any_variable(g);
+    if (at < 0) {
+        declare_variable(g, next_type(g), chance(g, 40));
+        return;
+    }
+    Named target = g->names.items[at];
+    Type whole = target.term.type, part = part_of(g, whole);
+    if (whole.rank == 0 || chance(g, target.is_shared ? 35 : 65))
+        write_to(g, target.term.text, whole, 1 + below(g, 2));
+    else if (has_atomics(whole.elem) && chance(g, 25))
+        add_with_value(g,
+                       FORMAT("atomic_add(%s, ", place_in(g, target.term.text, whole, part, false)),
+                       broadcastable(g, part, 1).text, part, ");");
+    else
+        write_to(g, place_in(g, target.term.text, whole, part, true), part, 1);
+    g->names.items[at].is_used = false;
+}
+
+static void store(Generator *g) {
+    Type type = next_type(g);
+    if (has_atomics(type.elem) && chance(g, 35)) {
+        Array total = total_for(g, type);
+        add_with_value(g,
+                       FORMAT("atomic_add(%s, ", place_in(g, total.name, total.type, type, false)),
+                       broadcastable(g, type, 1).text, type, ");");
+        return;
+    }
+    Array output = output_for(g, type, true);
+    write_to(g, place_in(g, output.name, output.type, type, true), type, 1);
+}
+
+// In a loop it adds, so that every trip is seen.
+static void reveal(Generator *g, Term value) {
+    Type type = value.type;
+    if (g->loops && elem_bytes(type.elem) < 4)
+        type.elem = elem_is_float(type.elem) ? ELEM_F32 : ELEM_I32;
+    Array output = output_for(g, type, g->sample->arguments.count > MOST_ARGUMENTS);
+    const char *place = "";
+    for (int axis = 0; axis < output.type.rank; axis++) {
+        int own = axis - (output.type.rank - type.rank);
+        place = FORMAT("%s%s%s", place, axis ? ", " : "[",
+                       own < 0 ? "0" : FORMAT("0 +: %d", type.shape[own]));
+    }
+    add_line(g,
+             FORMAT("%s%s%s %s %s;", output.name, place, *place ? "]" : "", g->loops ? "+=" : "=",
+                    value.text),
+             NULL);
+}
+
+static void end_scope(Generator *g, int first_name) {
+    for (int i = first_name; i < g->names.count; i++)
+        if (!g->names.items[i].is_used || chance(g, 10)) reveal(g, g->names.items[i].term);
+    g->names.count = first_name;
+}
+
+// `last`, if not NULL, ends the block.
+static void block(Generator *g, int statements, const char *last) {
+    int first_name = g->names.count;
+    g->depth++;
+    for (int i = 0; i < statements && (i == 0 || g->budget > 0); i++) statement(g);
+    end_scope(g, first_name);
+    if (last) add_line(g, last, NULL);
+    g->depth--;
+    add_line(g, "}", NULL);
+}
+
+static void branch(Generator *g) {
+    add_line(g, FORMAT("if %s {", condition(g)), "{");
+    const char *leave = g->loops && chance(g, 35) ? "break;" : chance(g, 10) ? "return;" : NULL;
+    block(g, leave ? below(g, 2) : 1 + below(g, 2), leave);
+    if (leave || chance(g, 60)) return;
+    add_line(g, chance(g, 30) ? FORMAT("else if %s {", condition(g)) : "else {", NULL);
+    block(g, 1 + below(g, 2), NULL);
+}
+
+static const char *any_pipeline(Generator *g, int percent) {
+    return chance(g, percent) ? FORMAT(" pipeline(%d)", PICK(int, 1, 2, 2, 2, 3, 3, 4, 8)) : "";
+}
+
+static void enter_loop(Generator *g, const char *counter) {
+    PUSH(g->arena, g->counters, counter);
+    g->loops++;
+}
+
+static void leave_loop(Generator *g) {
+    g->counters.count--;
+    g->loops--;
+}
+
+static void loop(Generator *g) {
+    if (any_variable(g) < 0 || chance(g, 30)) declare_variable(g, next_type(g), chance(g, 25));
+    const char *counter = new_name(g, 'i');
+    if (chance(g, 22)) {
+        add_line(g, FORMAT("var %s = -1;", counter), NULL);
+        add_line(g, FORMAT("while %s < min(%s, 3) { %s += 1;", counter, position(g), counter),
+                 NULL);
+    } else {
+        const char *begin = chance(g, 70) ? "0" : FORMAT("(%s) %% 3 - 1", position(g));
+        const char *end = chance(g, 45) ? FORMAT("%d", below(g, 6))
+                                        : FORMAT("min(%s + %d, 6)", position(g), below(g, 4));
+        const char *step =
+            chance(g, 75) ? "" : PICK(const char *, " step 2", " step 3", " step n + 1");
+        const char *head = FORMAT("for %s in %s .. %s%s", counter, begin, end, step);
+        add_line(g, FORMAT("%s%s {", head, any_pipeline(g, 55)), FORMAT("%s {", head));
+    }
+    enter_loop(g, counter);
+    block(g, 1 + below(g, 3), NULL);
+    leave_loop(g);
+}
+
+// One operand of a product in a loop over K. `k_axis` is where the operand has K.
+static const char *streamed(Generator *g, Elem elem, int outer, int depth, int k_axis,
+                            const char *counter) {
+    bool is_transposed = chance(g, 35);
+    k_axis ^= is_transposed;
+    Type type = {.elem = chance(g, 88) ? elem : number_elem(g), .rank = 2};
+    type.shape[k_axis] = 5 * depth;
+    type.shape[!k_axis] = outer;
+    Array array = input_for(g, type);
+    const char *along = FORMAT(
+        "%s +: %d", chance(g, 85) ? counter : FORMAT("(%s) * %d", position(g), depth), depth);
+    const char *across = chance(g, 88) ? FORMAT("%s +: %d", chance(g, 60) ? "0" : "g * 8", outer)
+                                       : FORMAT("%d - iota(%d)", outer, outer);
+    const char *batch = "";
+    for (int axis = 2; axis < array.type.rank; axis++) batch = FORMAT("%s%d, ", batch, below(g, 2));
+    const char *text = FORMAT("%s[%s%s, %s]%s", array.name, batch, k_axis ? across : along,
+                              k_axis ? along : across, is_transposed ? ".T" : "");
+    if (chance(g, 12)) return FORMAT("%s(%s + %s)", elem_name(elem), text, position(g));
+    return type.elem == elem ? text : FORMAT("%s(%s)", elem_name(elem), text);
+}
+
+// The loop of a GEMM, with other statements inside it.
+static void product_loop(Generator *g) {
+    Elem elem = PICK(Elem, ELEM_F16, ELEM_F16, ELEM_F16, ELEM_BF16, ELEM_I8, ELEM_U8, ELEM_E4M3);
+    Type type = any_shape(g, elem_is_float(elem) ? ELEM_F32 : ELEM_I32, 2);
+    int depth = PICK(int, 16, 16, 16, 32, 32, 8, 9, 24);
+    declare_variable(g, type, false);
+    int at = g->names.count - 1;
+    const char *sum = g->names.items[at].term.text, *counter = new_name(g, 'k');
+    const char *end = chance(g, 50) ? PICK(const char *, "M", "N")
+                                    : FORMAT("min(%s + 2, 5) * %d", position(g), depth);
+    const char *head = FORMAT("for %s in 0 .. %s step %d", counter, end, depth);
+    add_line(g, FORMAT("%s%s {", head, any_pipeline(g, 85)), FORMAT("%s {", head));
+    enter_loop(g, FORMAT("%s / %d", counter, depth));
+    g->depth++;
+    int first_name = g->names.count;
+    if (chance(g, 20)) statement(g);
+    const char *a = streamed(g, elem, type.shape[0], depth, 1, counter);
+    add_line(g,
+             FORMAT("%s += %s @ %s;", sum, a, streamed(g, elem, type.shape[1], depth, 0, counter)),
+             NULL);
+    g->budget -= 20 + 3 * ceil_div((int)type_elements(type), g->threads);
+    if (chance(g, 35)) statement(g);
+    end_scope(g, first_name);
+    g->depth--;
+    add_line(g, "}", NULL);
+    leave_loop(g);
+    g->names.items[at].is_used = false;
+}
+
+static void statement(Generator *g) {
+    bool may_nest = g->depth < MOST_DEPTH && g->budget > 0;
+    int draw = below(g, may_nest ? 100 : 72);
+    if (g->depth && any_variable(g) >= 0 && chance(g, 30)) draw = 45;
+    if (draw < 32)
+        declare_value(g);
+    else if (draw < 43)
+        declare_variable(g, next_type(g), chance(g, 55));
+    else if (draw < 61)
+        assign(g);
+    else if (draw < 71)
+        store(g);
+    else if (draw < 72)
+        add_line(g,
+                 FORMAT("print(\"seen\", %s);",
+                        loose_expression(g, any_shape(g, any_elem(g), below(g, 2)), 0).text),
+                 NULL);
+    else if (draw < 81)
+        branch(g);
+    else if (draw < 93 || g->loops > 1)
+        loop(g);
+    else
+        product_loop(g);
+    g->budget -= 3;
+}
+
+void generate_body(Generator *g) {
+    do statement(g);
+    while (g->budget > 0 && g->sample->arguments.count < MOST_ARGUMENTS);
+    end_scope(g, 0);
+}

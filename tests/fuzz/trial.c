@@ -1,0 +1,164 @@
+// One program on one chip: inputs as its first line describes them, then the comparison.
+#include "runtime/bind.h"
+#include "runtime/check.h"
+#include "support/basics.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *settings;
+    tilec_kernel *kernel;
+    Trial *trial;
+} Launch;
+
+static uint64_t setting(const Launch *launch, const char *name) {
+    size_t length = strlen(name);
+    for (const char *at = launch->settings; (at = strchr(at, ' ')); at++)
+        if (strncmp(at + 1, name, length) == 0 && at[1 + length] == '=')
+            return strtoull(at + 2 + length, NULL, 10);
+    return 0;
+}
+
+// Each argument has a stream of its own, so that shrinking leaves the others' values alone.
+static uint64_t stream_for(const Launch *launch, const char *name) {
+    uint64_t state = setting(launch, "seed");
+    for (; *name; name++) state = random_next(&state) + (unsigned char)*name;
+    return state;
+}
+
+// Exact values are small whole numbers, which every type holds.
+static Scalar draw_value(uint64_t *random, Elem elem, bool is_wide) {
+    uint64_t bits = random_next(random);
+    if (elem == ELEM_BOOL) return (Scalar){.i = (int64_t)(bits & 1)};
+    if (is_wide && elem_is_float(elem)) return (Scalar){.f = (double)(bits >> 40) * 0x1p-21 - 4};
+    if (is_wide && bits % 4 == 0) return scalar_from_bits(elem, random_next(random));
+    int64_t whole = elem_is_signed(elem) ? (int64_t)(bits % 7) - 3 : (int64_t)(bits % 5);
+    return elem_is_float(elem) ? (Scalar){.f = (double)whole} : (Scalar){.i = whole};
+}
+
+// Rows may be padded. With any strides, axes may also be reversed, spread out or run backward.
+static void lay_out(Arena *arena, Tensor *tensor, uint64_t *random, bool any_strides) {
+    uint64_t bits = random_next(random);
+    bool reversed = any_strides && bits % 4 == 0;
+    int64_t stride = any_strides && (bits >> 2) % 6 == 0 ? 2 : 1, first = 0;
+    int64_t padding = (bits >> 8) % 3 ? 0 : any_strides ? 3 : 16;
+    for (int i = 0; i < tensor->rank; i++) {
+        int axis = reversed ? i : tensor->rank - 1 - i;
+        bool backward = any_strides && tensor->shape[axis] && random_next(random) % 10 == 0;
+        tensor->strides[axis] = backward ? -stride : stride;
+        if (backward) first += (tensor->shape[axis] - 1) * stride;
+        stride *= max_int((int)tensor->shape[axis], 1) + (i == 0 ? padding : 0);
+    }
+    if (any_strides) first += (int64_t)(bits >> 16 & 1);
+    int bytes = elem_bytes(tensor->elem);
+    tensor->data = (char *)arena_alloc(arena, (size_t)((stride + 1) * bytes)) + first * bytes;
+}
+
+static void make_tensor(Arena *arena, const Launch *launch, const char *name, Tensor *tensor) {
+    uint64_t random = stream_for(launch, name);
+    lay_out(arena, tensor, &random, strstr(launch->settings, "strides=any"));
+    bool is_wide = strstr(launch->settings, "values=wide");
+    if (strcmp(name, "sizes") == 0) return; // it only carries the sizes
+    for (int64_t i = 0, count = tensor_elements(tensor); i < count; i++)
+        tensor_set(tensor, i, draw_value(&random, tensor->elem, is_wide));
+}
+
+static tilec_error *compare(Arena *arena, void *context) {
+    const Launch *launch = context;
+    Given *given = NEW(arena, Given);
+    Instance *instance;
+    TRY(kernel_instance(launch->kernel, given, &instance));
+    const Kernel *ir = instance->ir;
+    for (int i = 0; i < ir->sizes.count; i++)
+        given->others[given->other_count++] = tilec_integer_argument(
+            ir->sizes.items[i], (int64_t)setting(launch, ir->sizes.items[i]));
+    for (int i = 0; i < ir->arguments.count; i++) {
+        const char *name = ir->arguments.items[i].name;
+        if (ir->arguments.items[i].is_tensor) continue;
+        uint64_t random = stream_for(launch, name);
+        given->scalars[i] = tilec_integer_argument(name, (int64_t)(random_next(&random) % 4));
+        given->named |= UINT64_C(1) << i;
+    }
+    Binding binding;
+    TRY(bind_values(instance, given, &binding));
+    for (int i = 0; i < ir->arguments.count; i++) {
+        if (!ir->arguments.items[i].is_tensor) continue;
+        given->tensors[i] = bound_shape(&binding, i);
+        make_tensor(arena, launch, ir->arguments.items[i].name, &given->tensors[i]);
+        given->named |= UINT64_C(1) << i;
+    }
+    CheckReport report = {.text.arena = arena};
+    tilec_error *error = check_launch(launch->kernel, instance, arena, given, &report);
+    launch->trial->took_fast_variant = instance->variants[VARIANT_FAST] != NULL;
+    if (error && report.unsure) launch->trial->verdict = VERDICT_UNSURE;
+    return error;
+}
+
+static tilec_error *build_front(Arena *arena, void *context) {
+    const char *source = context;
+    Diagnostics diags = {.text.arena = arena};
+    const Program *program = frontend_parse(arena, &diags, "fuzzed", source, strlen(source), NULL);
+    const KernelOutline *outline = program ? program_find_kernel(program, &diags, NULL) : NULL;
+    if (outline && frontend_build(arena, &diags, program, outline, NULL, 0)) return NULL;
+    return error_from_diagnostics(&diags);
+}
+
+static tilec_error *compile_and_compare(const char *target, const char *source, Trial *trial) {
+    char settings[256], chip[64];
+    snprintf(settings, sizeof settings, "%.*s", (int)strcspn(source, "\n"), source);
+    snprintf(chip, sizeof chip, "--target=%s", target);
+    const char *options[3] = {0}, **next = options;
+    if (strstr(settings, "fast-math")) *next++ = "--fast-math";
+    if (strstr(settings, "variant=general")) *next = "--variant=general";
+
+    // Devices last as long as the process, since each keeps a worker with comgr loaded.
+    static struct {
+        char chip[64];
+        tilec_device *device;
+    } opened[4];
+    int at = 0;
+    while (at < COUNT(opened) - 1 && opened[at].device && strcmp(opened[at].chip, chip) != 0) at++;
+    if (!opened[at].device) {
+        const char *device_options[] = {chip, "--sanitize", "--step-limit=20000000", NULL};
+        TRY(tilec_device_open("sim", device_options, &opened[at].device));
+        memcpy(opened[at].chip, chip, sizeof chip);
+    }
+    Launch launch = {.settings = settings, .trial = trial};
+    TRY(tilec_compile_string(opened[at].device, source, options, &launch.kernel));
+    tilec_error *error = error_guard_briefly(compare, &launch);
+    tilec_kernel_free(launch.kernel);
+    return error;
+}
+
+void trial_run(const char *target, const char *source, Trial *trial) {
+    *trial = (Trial){.verdict = VERDICT_INVALID};
+    tilec_error *error = error_guard_briefly(build_front, (void *)source);
+    if (!error) {
+        trial->verdict = VERDICT_FAILED;
+        error = compile_and_compare(target, source, trial);
+        if (!error) trial->verdict = VERDICT_PASSED;
+        if (error && tilec_error_get_kind(error) == TILEC_ERROR_PROGRAM)
+            trial->verdict = VERDICT_REFUSED;
+    }
+    if (error) snprintf(trial->message, sizeof trial->message, "%s", tilec_error_message(error));
+    tilec_error_free(error);
+}
+
+const char *trial_reason(Arena *arena, const Trial *trial) {
+    const char *error = strstr(trial->message, "error: ");
+    const char *at = error ? error + strlen("error: ") : trial->message;
+    if (strncmp(at, "mismatch", strlen("mismatch")) == 0) return "mismatch";
+    Text reason = {.arena = arena};
+    for (; *at && *at != '\n' && reason.length < 100; at++) {
+        if (*at == '\'' && strchr(at + 1, '\''))
+            at = strchr(at + 1, '\'');
+        else if (!isdigit((unsigned char)*at))
+            text_append(&reason, at, 1);
+        else
+            while (isxdigit((unsigned char)at[1]) || at[1] == 'x') at++;
+    }
+    return text_string(&reason);
+}
