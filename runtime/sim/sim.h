@@ -196,12 +196,13 @@ typedef struct {
     double seconds;
     double compute_seconds, memory_seconds; // `seconds` is the greater
     double memory_bytes;                    // that miss the caches
-    double cycles_per_round;                // for one WGP to finish its resident workgroups
     int resident_workgroups;                // on a WGP
-    uint64_t sampled_workgroups;
+    int sampled_workgroups;
+    uint64_t sample_cycles; // for one WGP to run them
 } SimTiming;
 
-// Runs a sample of the launch's workgroups, so it writes part of the outputs.
+// Runs a sample of the launch's workgroups, some twice, so the outputs hold nothing of use after
+// it.
 bool sim_model_time(const SimModule *module, const SimLaunch *launch, int memory_latency_cycles,
                     SimTiming *timing, SimError *error);
 
