@@ -1,5 +1,6 @@
 #include "runtime/code_object.h"
 
+#include "runtime/mend.h"
 #include "runtime/worker/protocol.h"
 
 #include <stdio.h>
@@ -82,52 +83,48 @@ void decoded_free(Decoded *decoded) {
 
 // ---- Compiling
 
-// Any VALU instruction between two WMMAs ends the hazard.
-static Bytes space_out_wmmas(Arena *arena, Bytes assembly) {
-    Text spaced = {.arena = arena};
-    for (const char *line = assembly.data; *line;) {
-        size_t length = strcspn(line, "\n");
-        text_printf(&spaced, "%.*s\n", (int)length, line);
-        if (strncmp(line + strspn(line, " \t"), "v_wmma_", strlen("v_wmma_")) == 0)
-            text_printf(&spaced, "\tv_nop\n");
-        line += length + (line[length] == '\n');
-    }
-    return (Bytes){text_string(&spaced), spaced.length};
-}
-
-// `avoided` holds SimHazard bits.
-static tilec_error *compile_avoiding(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
-                                     unsigned avoided, Bytes *code, Bytes *assembly) {
+static tilec_error *compile_to_assembly(const Toolchain *toolchain, Arena *arena,
+                                        const HipUnit *unit, bool dual_issue, Bytes *assembly) {
     const char *options[4] = {0}, **next = options;
     if (unit->line_tables) *next++ = "-gline-tables-only";
-    if (avoided & SIM_HAZARD_DUAL_ISSUE) {
+    if (!dual_issue) {
         *next++ = "-mllvm";
         *next = "-amdgpu-enable-vopd=0";
     }
-    Bytes text = {0};
-    bool spaced = avoided & SIM_HAZARD_WMMA_CHAIN;
-    if (assembly || spaced)
-        TRY(toolchain_run(toolchain, arena, "asm", unit->target, options, unit->source, &text));
-    if (spaced) text = space_out_wmmas(arena, text);
-    if (assembly) *assembly = text;
-    return spaced ? toolchain_run(toolchain, arena, "assemble", unit->target, NULL, text, code)
-                  : toolchain_run(toolchain, arena, "hsaco", unit->target, options, unit->source,
-                                  code);
+    return toolchain_run(toolchain, arena, "asm", unit->target, options, unit->source, assembly);
+}
+
+// Assembles, mending the text once if it has a hazard. `left` gets the SimHazard bits that remain.
+static tilec_error *assemble(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
+                             Bytes *assembly, Bytes *code, unsigned *left, SimError *first) {
+    for (bool mended = false;; mended = true) {
+        TRY(toolchain_run(toolchain, arena, "assemble", unit->target, NULL, *assembly, code));
+        size_t pairs = code->size / 8;
+        bool *hazardous = NEW_ARRAY(arena, bool, pairs);
+        Decoded decoded;
+        TRY(code_object_decode(toolchain, arena, *code, &decoded));
+        *left = sim_scan_hazards(decoded.module, first);
+        if (*left & SIM_HAZARD_DUAL_ISSUE)
+            sim_find_hazardous_pairs(decoded.module, hazardous, pairs);
+        decoded_free(&decoded);
+        if (!*left || mended) return NULL;
+        const char *text = mend_pairs(arena, assembly->data, hazardous, pairs);
+        if (*left & SIM_HAZARD_WMMA_CHAIN) text = mend_wmma_chains(arena, text);
+        *assembly = (Bytes){text, strlen(text)};
+    }
 }
 
 tilec_error *code_object_compile(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
                                  Bytes *code, Bytes *assembly) {
-    for (unsigned avoided = 0;;) {
-        TRY(compile_avoiding(toolchain, arena, unit, avoided, code, assembly));
-        Decoded decoded;
-        TRY(code_object_decode(toolchain, arena, *code, &decoded));
-        SimError first;
-        unsigned found = sim_scan_hazards(decoded.module, &first);
-        decoded_free(&decoded);
-        if (!found) return NULL;
-        if (!(found & ~avoided))
-            return error_new(TILEC_ERROR_INTERNAL, "cannot compile without a hardware hazard: %s",
-                             first.text);
-        avoided |= found;
+    SimError first;
+    for (int dual_issue = 1; dual_issue >= 0; dual_issue--) {
+        Bytes text;
+        unsigned hazards;
+        TRY(compile_to_assembly(toolchain, arena, unit, dual_issue, &text));
+        TRY(assemble(toolchain, arena, unit, &text, code, &hazards, &first));
+        if (assembly) *assembly = text;
+        if (!hazards) return NULL;
     }
+    return error_new(TILEC_ERROR_INTERNAL, "cannot compile without a hardware hazard: %s",
+                     first.text);
 }

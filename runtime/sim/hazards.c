@@ -14,6 +14,7 @@ typedef struct {
     int *visited_by; // for each instruction, the producer that last came to it
     int *budgets;    // and the VALU instructions that it had left then
     const Inst **stack;
+    bool *failed; // if not NULL, every consumer is marked here and none ends the search
 } Scan;
 
 typedef bool Test(const Inst *producer, const Inst *consumer);
@@ -60,7 +61,10 @@ static const Inst *find_consumer(const Scan *scan, int window, Test *test) {
         }
         if (!depth) return NULL;
         at = scan->stack[--depth];
-        if (test(scan->producer, at)) return at;
+        if (test(scan->producer, at)) {
+            if (!scan->failed) return at;
+            scan->failed[at - insts] = true;
+        }
         bool drained = at->drains_valu && test == loses_interlock;
         budget = drained ? 0 : scan->budgets[at - insts] - inst_is_valu(at);
     }
@@ -85,11 +89,37 @@ static unsigned scan_for(Scan *scan, SimHazard hazard, SimError *first) {
     return 0;
 }
 
-unsigned sim_scan_hazards(const SimModule *module, SimError *first) {
+static Scan scan_new(const SimModule *module) {
     size_t count = (size_t)module->inst_count + 1;
     // An instruction is stacked again only with a larger budget.
-    Scan scan = {module, NULL, calloc(count, sizeof(int)), calloc(count, sizeof(int)),
-                 malloc(count * IN_FLIGHT_VALUS * sizeof(Inst *))};
+    return (Scan){module,
+                  NULL,
+                  calloc(count, sizeof(int)),
+                  calloc(count, sizeof(int)),
+                  malloc(count * IN_FLIGHT_VALUS * sizeof(Inst *)),
+                  NULL};
+}
+
+static void scan_free(Scan *scan) {
+    free(scan->visited_by);
+    free(scan->budgets);
+    free(scan->stack);
+    free(scan->failed);
+}
+
+void sim_find_hazardous_pairs(const SimModule *module, bool *hazardous, size_t capacity) {
+    Scan scan = scan_new(module);
+    scan.failed = calloc((size_t)module->inst_count + 1, sizeof(bool));
+    bool searched = scan.visited_by && scan.budgets && scan.stack && scan.failed;
+    if (searched) scan_for(&scan, SIM_HAZARD_DUAL_ISSUE, NULL);
+    size_t pair = 0;
+    for (int i = 0; i < module->inst_count && pair < capacity; i++)
+        if (module->insts[i].dual) hazardous[pair++] = !searched || scan.failed[i];
+    scan_free(&scan);
+}
+
+unsigned sim_scan_hazards(const SimModule *module, SimError *first) {
+    Scan scan = scan_new(module);
     unsigned found = SIM_HAZARD_DUAL_ISSUE | SIM_HAZARD_WMMA_CHAIN;
     if (scan.visited_by && scan.budgets && scan.stack) {
         found = scan_for(&scan, SIM_HAZARD_WMMA_CHAIN, first);
@@ -98,8 +128,6 @@ unsigned sim_scan_hazards(const SimModule *module, SimError *first) {
     } else {
         sim_fail(first, "out of memory, so no hazard is ruled out");
     }
-    free(scan.visited_by);
-    free(scan.budgets);
-    free(scan.stack);
+    scan_free(&scan);
     return found;
 }

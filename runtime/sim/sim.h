@@ -215,5 +215,7 @@ typedef enum {
 
 // The SimHazard bits of all that the module holds. `first`, if not NULL, describes the first.
 unsigned sim_scan_hazards(const SimModule *module, SimError *first);
+// Marks the dual-issue pairs that have the hazard, numbering all pairs in the order of the code.
+void sim_find_hazardous_pairs(const SimModule *module, bool *hazardous, size_t capacity);
 
 #endif

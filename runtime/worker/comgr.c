@@ -137,7 +137,7 @@ static Bytes link_object(Comgr *comgr, Handle object) {
 }
 
 Bytes comgr_compile(Comgr *comgr, Bytes source, char *const *options, int count, bool to_assembly) {
-    const char **all = NEW_ARRAY(comgr->arena, const char *, count + 4);
+    const char **all = NEW_ARRAY(comgr->arena, const char *, count + 6);
     all[0] = "-O3";
     all[1] = "-nogpuinc";
     all[2] = "-nogpulib";
@@ -147,6 +147,9 @@ Bytes comgr_compile(Comgr *comgr, Bytes source, char *const *options, int count,
     const Numbering *numbers = comgr->numbers;
     Handle input = source_set(comgr, "kernel.hip", source);
     Handle bitcode = act(comgr, numbers->compile, input, all, count);
+    // The bitcode is optimised already.
+    all[count++] = "-Xclang";
+    all[count++] = "-disable-llvm-passes";
     if (to_assembly)
         return first_of_kind(comgr, act(comgr, numbers->to_assembly, bitcode, all, count), SOURCE);
     return link_object(comgr, act(comgr, numbers->to_object, bitcode, all, count));
