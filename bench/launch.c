@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { TRIALS = 50, LAUNCHES = 2000 };
+enum { TRIALS = 30, BURSTS = 20, LAUNCHES = 500 };
 
 int main(void) {
     setenv("TILEC_HIP", BUILD_DIR "/tests/doubles/hip.so", 1);
@@ -23,11 +23,13 @@ int main(void) {
         double start = clock_seconds();
         check(tilec_compile_file(device, "examples/attention.tile", NULL, &kernel));
         check(tilec_prepare(kernel, attention.arguments, ATTENTION_ARGUMENTS));
-        double loaded = clock_seconds();
-        for (int i = 0; i < LAUNCHES; i++)
-            check(tilec_launch(kernel, NULL, attention.arguments, ATTENTION_ARGUMENTS));
-        launch = fmin(launch, (clock_seconds() - loaded) / LAUNCHES);
-        load = fmin(load, loaded - start);
+        load = fmin(load, clock_seconds() - start);
+        for (int burst = 0; burst < BURSTS; burst++) {
+            start = clock_seconds();
+            for (int i = 0; i < LAUNCHES; i++)
+                check(tilec_launch(kernel, NULL, attention.arguments, ATTENTION_ARGUMENTS));
+            launch = fmin(launch, (clock_seconds() - start) / LAUNCHES);
+        }
 
         for (int i = 0; i < ATTENTION_TENSORS; i++)
             tilec_memory_free(device, attention.tensors[i].data);

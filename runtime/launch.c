@@ -3,6 +3,7 @@
 #include "runtime/mirror.h"
 #include "runtime/prints.h"
 #include "runtime/recording.h"
+#include "support/basics.h"
 #include "support/numbers.h"
 
 // The stride of an axis that has one position, or of an empty tensor, is free. This one suits.
@@ -13,16 +14,21 @@ static int64_t stride_of(const Tensor *tensor, const FastFacts *facts, bool empt
     return row ? row : facts->align;
 }
 
+// Dividing would take a tenth of a launch's time.
+static uint64_t remainder_of(uint64_t value, int64_t divisor) {
+    return is_power_of_two(divisor) ? value & (uint64_t)(divisor - 1) : value % (uint64_t)divisor;
+}
+
 static bool meets_facts(const Tensor *tensor, const FastFacts *facts, bool empty) {
     int64_t bytes = elem_bytes(tensor->elem), align = facts->align ? facts->align : 1, reach = 0;
-    uint64_t misaligned = empty ? 0 : (uintptr_t)tensor->data % (uint64_t)(align * bytes);
+    uint64_t misaligned = empty ? 0 : remainder_of((uintptr_t)tensor->data, align * bytes);
     for (int axis = 0; axis < tensor->rank; axis++) {
         int64_t stride = stride_of(tensor, facts, empty, axis), step;
         bool last = axis == tensor->rank - 1;
         if (stride < 0 || (last && stride != 1) ||
             __builtin_mul_overflow(stride, facts->reach[axis], &step) || step > INT32_MAX)
             return false;
-        misaligned |= (uint64_t)(last ? tensor->shape[axis] : stride) % (uint64_t)align;
+        misaligned |= remainder_of((uint64_t)(last ? tensor->shape[axis] : stride), align);
         reach += step;
     }
     return !misaligned && reach * bytes <= INT32_MAX;

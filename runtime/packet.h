@@ -8,22 +8,25 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum { PACKET_BYTES = 4096, PACKET_FIELDS = PACKET_BYTES / 4, PACKET_BUFFERS = 128 };
+enum { PACKET_BYTES = 4096, PACKET_WORDS = PACKET_BYTES / 4, PACKET_BUFFERS = 128 };
 
 typedef enum { FIELD_BUFFER, FIELD_I32, FIELD_I64, FIELD_F32 } FieldKind;
 
+// Words and not bytes: a store of a byte might alias the counts, and packing would reload them.
 typedef struct {
     DeviceLaunch launch;
-    alignas(16) char bytes[PACKET_BYTES];
-    uint8_t kinds[PACKET_FIELDS];
-    int field_count;
+    alignas(16) uint32_t words[PACKET_WORDS];
+    struct {
+        uint16_t kind, word;
+    } fields[PACKET_WORDS];
+    size_t field_count;
     SimBuffer buffers[PACKET_BUFFERS];
     const Tensor *tensors[PACKET_BUFFERS]; // what each buffer holds
     bool overflowed;
 } Packet;
 
 static inline void packet_start(Packet *packet) {
-    packet->launch = (DeviceLaunch){.arguments = packet->bytes, .buffers = packet->buffers};
+    packet->launch = (DeviceLaunch){.arguments = packet->words, .buffers = packet->buffers};
     packet->field_count = 0;
     packet->overflowed = false;
 }
@@ -32,21 +35,19 @@ static inline size_t field_bytes(FieldKind kind) {
     return kind == FIELD_I32 || kind == FIELD_F32 ? 4 : 8;
 }
 
-// Where a field goes, after `used` bytes.
-static inline size_t field_offset(FieldKind kind, size_t used) {
-    return (used + field_bytes(kind) - 1) & -field_bytes(kind);
-}
-
 static inline void packet_add(Packet *packet, FieldKind kind, uint64_t bits) {
-    size_t used = packet->launch.argument_bytes, offset = field_offset(kind, used);
-    if (offset + field_bytes(kind) > PACKET_BYTES) {
+    size_t used = packet->launch.argument_bytes / 4, width = field_bytes(kind) / 4;
+    size_t word = used + used % width;
+    if (word + width > PACKET_WORDS) {
         packet->overflowed = true;
         return;
     }
-    memset(packet->bytes + used, 0, 4); // the padding, if there is any
-    memcpy(packet->bytes + offset, &bits, field_bytes(kind));
-    packet->launch.argument_bytes = offset + field_bytes(kind);
-    packet->kinds[packet->field_count++] = (uint8_t)kind;
+    packet->words[used] = 0; // the padding, if there is any
+    packet->words[word] = (uint32_t)bits;
+    if (width == 2) packet->words[word + 1] = (uint32_t)(bits >> 32);
+    packet->launch.argument_bytes = 4 * (word + width);
+    packet->fields[packet->field_count].kind = (uint16_t)kind;
+    packet->fields[packet->field_count++].word = (uint16_t)word;
 }
 
 static inline void packet_add_buffer(Packet *packet, const char *name, const Tensor *tensor,

@@ -43,15 +43,17 @@ bool tensor_extent(const Tensor *tensor, Extent *extent) {
     const int64_t farthest = INT64_C(1) << 52; // leaves room for sums, and for counting bytes
     int64_t below = 0, above = 0;
     *extent = (Extent){tensor->data, 0};
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (tensor->shape[axis] == 0) return true;
+    bool too_far = false;
     for (int axis = 0; axis < tensor->rank; axis++) {
+        if (tensor->shape[axis] == 0) return true;
         int64_t reach;
-        if (__builtin_mul_overflow(tensor->shape[axis] - 1, tensor->strides[axis], &reach) ||
-            reach > farthest || reach < -farthest)
-            return false;
-        *(reach < 0 ? &below : &above) += reach;
+        too_far |= __builtin_mul_overflow(tensor->shape[axis] - 1, tensor->strides[axis], &reach) ||
+                   reach > farthest || reach < -farthest;
+        if (too_far) continue;
+        below += reach < 0 ? reach : 0;
+        above += reach > 0 ? reach : 0;
     }
+    if (too_far) return false;
     int64_t bytes = elem_bytes(tensor->elem);
     *extent = (Extent){(char *)((uintptr_t)tensor->data + (uintptr_t)(below * bytes)),
                        (size_t)((above - below + 1) * bytes)};

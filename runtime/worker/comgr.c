@@ -137,13 +137,11 @@ static Bytes link_object(Comgr *comgr, Handle object) {
 }
 
 Bytes comgr_compile(Comgr *comgr, Bytes source, char *const *options, int count, bool to_assembly) {
-    const char **all = NEW_ARRAY(comgr->arena, const char *, count + 6);
-    all[0] = "-O3";
-    all[1] = "-nogpuinc";
-    all[2] = "-nogpulib";
-    all[3] = "-fwrapv";
-    for (int i = 0; i < count; i++) all[4 + i] = options[i];
-    count += 4;
+    // Without a fixed unit identifier, the temporary folder's name would change the result.
+    static const char *const always[] = {"-O3", "-nogpuinc", "-nogpulib", "-fwrapv", "-cuid=tilec"};
+    const char **all = NEW_ARRAY(comgr->arena, const char *, COUNT(always) + count);
+    memcpy(mempcpy(all, always, sizeof always), options, (size_t)count * sizeof *options);
+    count += COUNT(always);
     const Numbering *numbers = comgr->numbers;
     Handle input = source_set(comgr, "kernel.hip", source);
     Handle bitcode = act(comgr, numbers->compile, input, all, count);

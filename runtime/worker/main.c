@@ -48,7 +48,7 @@ static void probe(Comgr *comgr, FILE *out) {
                                  "#error its LLVM is older than 19\n"
                                  "#endif\n"
                                  "extern \"C\" __attribute__((global)) void probe() {}\n";
-    comgr_compile(comgr, (Bytes){source, sizeof source - 1}, NULL, 0, false);
+    comgr_compile(comgr, (Bytes){source, sizeof source - 1}, (char *[]){NULL}, 0, false);
     fprintf(out, "%s\n", comgr_version(comgr));
 }
 

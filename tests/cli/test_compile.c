@@ -72,9 +72,9 @@ START_TEST(each_format_is_written) {
 }
 END_TEST
 
-START_TEST(a_target_may_be_spelt_as_tools_report_it) {
+START_TEST(every_spelling_of_a_target_gives_the_same_bytes) {
     expect_status(
-        0, "for t in gfx1100 GFX1100 gfx1100:xnack-; do tilec axpy.tile --target $t -o $t || exit; "
+        0, "export TILEC_CACHE_MAX_MB=0; for t in gfx1100 GFX1100 gfx1100:xnack-; do tilec axpy.tile --target $t -o $t || exit; "
            "cmp $t gfx1100 || exit; done");
 }
 END_TEST
@@ -109,7 +109,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, help_and_targets_go_to_standard_output);
     tcase_add_test(cases, the_manual_has_every_option);
     tcase_add_test(cases, each_format_is_written);
-    tcase_add_test(cases, a_target_may_be_spelt_as_tools_report_it);
+    tcase_add_test(cases, every_spelling_of_a_target_gives_the_same_bytes);
     tcase_add_test(cases, a_failure_leaves_the_old_output);
     tcase_add_test(cases, an_output_keeps_its_link_and_its_mode);
     suite_add_tcase(suite, cases);

@@ -129,7 +129,7 @@ static const char *replay_with(int status, const char *rest) {
 START_TEST(another_compilers_code_replays_or_is_refused) {
     write_text("k.hip",
                "extern \"C\" __attribute__((global)) void scale(int n, float *x, float a) {"
-               "    x[__builtin_amdgcn_workitem_id_x() + n] *= a; }");
+               "    x[(int)__builtin_amdgcn_workitem_id_x() + n] *= a; }");
     if (test_shell("command -v clang-22").status) {
         test_skip(tcase_name(), "clang-22 is not installed");
         return;

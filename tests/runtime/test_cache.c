@@ -201,7 +201,8 @@ START_TEST(sixteen_processes_compile_one_kernel) {
     const char *folder = use_empty_cache();
     for (int i = 0; i < 16; i++) start_compiling();
     for (int i = 0, status; i < 16; i++) ck_assert(wait(&status) > 0 && status == 0);
-    ck_assert_int_eq(entries(folder), 3); // the source, the code object and its listing
+    ck_assert_str_eq(test_shell("find %s -type f -name '*.*'", folder).output, ""); // temporaries
+    assert_ok(fresh_axpy(1));
 }
 END_TEST
 
