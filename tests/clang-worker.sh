@@ -1,16 +1,16 @@
 #!/bin/sh
 # Stands in for tilec-worker (see runtime/worker/protocol.h), and compiles with clang-22.
 set -eu
+hip="-x hip --offload-device-only --no-gpu-bundle-output --offload-arch=$3 -O3 -nogpuinc -nogpulib -fwrapv"
 case $2 in
-hsaco) output= ;;
-asm) output=-S ;;
+hsaco) options=$hip ;;
+asm) options="$hip -S" ;;
+assemble) options="-x assembler --target=amdgcn-amd-amdhsa -mcpu=$3 -nogpulib" ;;
 *) exec "$REAL_WORKER" "$@" ;;
 esac
-target=$3
 shift 3
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
-clang-22 -x hip --offload-device-only --no-gpu-bundle-output --offload-arch="$target" \
-    -O3 -nogpuinc -nogpulib -fwrapv $output "$@" - -o "$folder/result"
+clang-22 $options "$@" - -o "$folder/result"
 cat "$folder/result" >&3
 printf 'tilec-worker 1' >&3

@@ -139,7 +139,7 @@ static Bytes link_object(Comgr *comgr, Handle object) {
 Bytes comgr_compile(Comgr *comgr, Bytes source, char *const *options, int count, bool to_assembly) {
     // Without a fixed unit identifier, the temporary folder's name would change the result.
     static const char *const always[] = {"-O3", "-nogpuinc", "-nogpulib", "-fwrapv", "-cuid=tilec"};
-    const char **all = NEW_ARRAY(comgr->arena, const char *, COUNT(always) + count);
+    const char **all = NEW_ARRAY(comgr->arena, const char *, COUNT(always) + count + 2);
     memcpy(mempcpy(all, always, sizeof always), options, (size_t)count * sizeof *options);
     count += COUNT(always);
     const Numbering *numbers = comgr->numbers;

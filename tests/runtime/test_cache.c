@@ -19,7 +19,7 @@ static const char *count_workers_in_empty_cache(void) {
 // Since the last call.
 static long compiles(void) {
     return number_from(
-        test_format("grep -c hsaco %s; : > %s", test_path("runs"), test_path("runs")));
+        test_format("grep -c -x asm %s; : > %s", test_path("runs"), test_path("runs")));
 }
 
 static long entries(const char *folder) {
