@@ -70,19 +70,36 @@ static void declare_size(Checker *c, const Expr *name, bool present) {
     declare(c, name->symbol, name->span, size);
 }
 
-// Each new name in a list of sizes is a run-time size.
-static void find_sizes(Checker *c, const KernelSyntax *syntax, const Expr *first, bool present) {
+static void find_sizes(Checker *c, const KernelSyntax *syntax, const Expr *first, bool present);
+
+// For `P ? a : b` with a parameter P, the branch that is taken; else NULL.
+static const Expr *taken_branch(Checker *c, const Expr *expr) {
+    if (expr->kind != EXPR_CHOICE || expr->left->kind != EXPR_NAME) return NULL;
+    Value condition = lookup(c, expr->left->symbol);
+    if (!is_constant(condition) || condition.elem != ELEM_BOOL) return NULL;
+    return condition.constant.i ? expr->right : expr->right->next;
+}
+
+// Each new name in a shape is a run-time size.
+static void find_sizes_in(Checker *c, const KernelSyntax *syntax, const Expr *expr, bool present) {
     Span outer;
-    for (const Expr *expr = first; expr && enter(c, expr->span, &outer); expr = expr->next) {
-        if (expr->kind != EXPR_NAME) {
-            if (expr->kind != EXPR_CALL) find_sizes(c, syntax, expr->left, present);
-            find_sizes(c, syntax, expr->right, present);
-        } else if (!is_argument(syntax, expr->symbol)) {
-            ValueKind kind = lookup(c, expr->symbol).kind;
-            if (kind == VALUE_UNSET || kind == VALUE_BUILTIN) declare_size(c, expr, present);
-        }
-        leave(c, outer);
+    if (!enter(c, expr->span, &outer)) return;
+    const Expr *taken = taken_branch(c, expr);
+    if (taken) {
+        find_sizes_in(c, syntax, taken, present);
+    } else if (expr->kind != EXPR_NAME) {
+        if (expr->kind != EXPR_CALL) find_sizes(c, syntax, expr->left, present);
+        find_sizes(c, syntax, expr->right, present);
+    } else if (!is_argument(syntax, expr->symbol)) {
+        ValueKind kind = lookup(c, expr->symbol).kind;
+        if (kind == VALUE_UNSET || kind == VALUE_BUILTIN) declare_size(c, expr, present);
     }
+    leave(c, outer);
+}
+
+static void find_sizes(Checker *c, const KernelSyntax *syntax, const Expr *first, bool present) {
+    for (const Expr *expr = first; expr && !c->stopped; expr = expr->next)
+        find_sizes_in(c, syntax, expr, present);
 }
 
 static bool check_elem(Checker *c, const Expr *expr, Elem *elem) {

@@ -20,6 +20,7 @@ typedef struct {
     Program *program;
     VEC(File *) files;
     size_t bytes;
+    const Source *bundle; // if not NULL, it stands in for the file system
 } Loader;
 
 static bool load(Loader *loader, const Source *source, int depth);
@@ -31,12 +32,21 @@ static File *note_file(Loader *loader, const struct stat *status) {
     return file;
 }
 
+// A bundled file's place in the bundle serves as its inode.
+static bool file_exists(const Loader *loader, const char *path, struct stat *status) {
+    if (!loader->bundle) return stat(path, status) == 0;
+    *status = (struct stat){.st_mode = S_IFREG};
+    for (const Source *file = loader->bundle; file->path; file++, status->st_ino++)
+        if (strcmp(file->path, path) == 0) return true;
+    return false;
+}
+
 static const char *find_import(Loader *loader, const Expr *import, struct stat *status) {
     const char *importer = import->span.source->path, *slash = strrchr(importer, '/');
     bool is_absolute = import->text[0] == '/';
     int folder = slash && !is_absolute ? (int)(slash + 1 - importer) : 0;
     const char *path = arena_printf(loader->arena, "%.*s%s", folder, importer, import->text);
-    for (const char *const *dir = loader->import_dirs; stat(path, status) != 0; dir++) {
+    for (const char *const *dir = loader->import_dirs; !file_exists(loader, path, status); dir++) {
         if (is_absolute || !dir || !*dir) return NULL;
         path = arena_printf(loader->arena, "%s/%s", *dir, import->text);
     }
@@ -61,7 +71,8 @@ static bool load_import(Loader *loader, const Expr *import, int depth) {
                           MAX_IMPORT_DEPTH);
     if (loader->program->sources.count == MAX_SOURCE_FILES)
         return diag_error(diags, import->span, "over the limit of %d files", MAX_SOURCE_FILES);
-    const Source *source = source_read(loader->arena, diags, import->span, path);
+    const Source *source = loader->bundle ? &loader->bundle[status.st_ino]
+                                          : source_read(loader->arena, diags, import->span, path);
     if (!source) return false;
     if (loader->bytes + source->length > MAX_SOURCE_BYTES)
         return diag_error(diags, import->span,
@@ -154,18 +165,31 @@ static void outline_kernel(Arena *arena, KernelSyntax *kernel) {
         PUSH(arena, outline->arguments, outline_argument(kernel, argument));
 }
 
+static const Program *load_program(Loader *loader, const Source *source) {
+    Program *program = loader->program = NEW(loader->arena, Program);
+    struct stat status;
+    if (file_exists(loader, source->path, &status)) note_file(loader, &status);
+    if (!load(loader, source, 0) || !check_names(loader)) return NULL;
+    for (int i = 0; i < program->kernels.count; i++)
+        outline_kernel(loader->arena, program->kernels.items[i]);
+    return program;
+}
+
 const Program *frontend_parse(Arena *arena, Diagnostics *diags, const char *path, const char *bytes,
                               size_t length, const char *const *import_dirs) {
-    Program *program = NEW(arena, Program);
-    Loader loader = {arena, diags, import_dirs, program, {0}, 0};
+    Loader loader = {.arena = arena, .diags = diags, .import_dirs = import_dirs};
     const Source *source = bytes ? source_decode(arena, diags, (Span){0}, path, bytes, length)
                                  : source_read(arena, diags, (Span){0}, path);
+    return source ? load_program(&loader, source) : NULL;
+}
+
+const Program *frontend_parse_bundled(Arena *arena, Diagnostics *diags, const Source *bundle,
+                                      const char *path) {
+    Loader loader = {.arena = arena, .diags = diags, .bundle = bundle};
     struct stat status;
-    if (stat(path, &status) == 0) note_file(&loader, &status);
-    if (!source || !load(&loader, source, 0) || !check_names(&loader)) return NULL;
-    for (int i = 0; i < program->kernels.count; i++)
-        outline_kernel(arena, program->kernels.items[i]);
-    return program;
+    if (file_exists(&loader, path, &status)) return load_program(&loader, &bundle[status.st_ino]);
+    diag_error(diags, (Span){0}, "cannot find '%s'", path);
+    return NULL;
 }
 
 int program_source_count(const Program *program) {

@@ -10,6 +10,7 @@
 typedef struct {
     tilec_kernel *kernel;
     const char *path, *source; // without a source, the path is read
+    const Source *bundle;      // if not NULL, the path and its imports are read from here
     const char *const *options;
     const char *kernel_name;
     VEC(const char *) import_dirs;
@@ -118,8 +119,10 @@ static tilec_error *read_program(Arena *arena, void *context) {
     Diagnostics diags = {.text.arena = arena};
     size_t length = opening->source ? strlen(opening->source) : 0;
     const char *source = opening->source ? arena_strndup(arena, opening->source, length) : NULL;
-    kernel->program = frontend_parse(arena, &diags, arena_printf(arena, "%s", opening->path),
-                                     source, length, opening->import_dirs.items);
+    kernel->program = opening->bundle
+                          ? frontend_parse_bundled(arena, &diags, opening->bundle, opening->path)
+                          : frontend_parse(arena, &diags, arena_printf(arena, "%s", opening->path),
+                                           source, length, opening->import_dirs.items);
     if (kernel->program)
         kernel->outline = program_find_kernel(kernel->program, &diags, opening->kernel_name);
     if (!kernel->outline) return error_from_diagnostics(&diags);
@@ -166,6 +169,12 @@ tilec_error *tilec_compile_string(tilec_device *device, const char *source,
     if (kernel) *kernel = NULL;
     if (!device || !source || !kernel) return error_null_argument(__func__);
     return open_kernel(device, (Opening){.path = "<string>", .source = source, .options = options},
+                       kernel);
+}
+
+tilec_error *kernel_compile_bundled(tilec_device *device, const Source *bundle, const char *path,
+                                    const char *const *options, tilec_kernel **kernel) {
+    return open_kernel(device, (Opening){.path = path, .bundle = bundle, .options = options},
                        kernel);
 }
 

@@ -176,6 +176,32 @@ START_TEST(inlining_that_explodes) {
     assert_contains(build_on_small_stack(text_string(&text)).messages, trees[_i].message);
 }
 
+#define BUNDLED(path, text)                                                                        \
+    { path, text, sizeof(text) - 1 }
+
+START_TEST(bundled_files_import_each_other_and_nothing_else) {
+    static const Source bundle[] = {
+        BUNDLED("a/main.tile",
+                "import \"b/x.tile\"; import \"b/y.tile\"; kernel k() grid(i: X) {}"),
+        BUNDLED("a/b/x.tile", "import \"y.tile\"; let X = Y;"),
+        BUNDLED("a/b/y.tile", "let Y = 1;"),
+        BUNDLED("outside.tile", "import \"examples/matmul.tile\";"),
+        {0}};
+    Arena *arena = arena_new();
+    Diagnostics diags = {.text.arena = arena};
+    const Program *program = frontend_parse_bundled(arena, &diags, bundle, "a/main.tile");
+    ck_assert_int_eq(program_source_count(program), 3);
+    ck_assert(!frontend_parse_bundled(arena, &diags, bundle, "outside.tile"));
+    assert_contains(text_string(&diags.text), "cannot find 'examples/matmul.tile'");
+    arena_free(arena);
+}
+
+START_TEST(a_branch_not_taken_names_no_size) {
+    Built built = try_build("kernel k<P = false>(x: f32[P ? A : B]) grid(i: 1) {}", NULL);
+    ck_assert_int_eq(built.kernel->sizes.count, 1);
+    ck_assert_str_eq(built.kernel->sizes.items[0], "B");
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("frontend/files");
     TCase *tests = tcase_create("files");
@@ -184,6 +210,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, what_is_not_source);
     tcase_add_test(tests, imports);
     tcase_add_test(tests, wrong_imports);
+    tcase_add_test(tests, bundled_files_import_each_other_and_nothing_else);
+    tcase_add_test(tests, a_branch_not_taken_names_no_size);
     tcase_add_loop_test(tests, large_programs, 0, COUNT(growths));
     tcase_add_loop_test(tests, inlining_that_explodes, 0, 4);
     suite_add_tcase(suite, tests);
