@@ -8,7 +8,9 @@
 #include <stdint.h>
 
 enum { ENCODING_VOP1 = 0x3F, ENCODING_VOPC = 0x3E, ENCODING_VOP3 = 0x35 };
+// It lacks two of them altogether, and is shown their 32-bit forms.
 enum { OPCODE_SWAP_B16 = 0x66, OPCODE_SWAP_B32 = 0x65 };
+enum { OPCODE_MOVE_B16 = 0x19C, OPCODE_MOVE_B32 = 0x181 };
 
 // Whether the first source field of a VALU encoding says that a DPP word follows.
 static inline bool source_is_dpp(uint32_t field) {
@@ -19,10 +21,15 @@ static inline bool is_swap_of_halves(uint32_t word) {
     return word >> 25 == ENCODING_VOP1 && (word >> 9 & 0xFF) == OPCODE_SWAP_B16;
 }
 
+static inline bool is_long_move_of_half(uint32_t word) {
+    return word >> 16 == (ENCODING_VOP3 << 10 | OPCODE_MOVE_B16);
+}
+
 // Changes the first two words of an instruction, and keeps its size.
 static inline void hide_halves(uint32_t words[2]) {
     uint32_t format = words[0] >> 25, source = words[0] & 0x1FF;
     if (words[0] >> 26 == ENCODING_VOP3) words[0] &= ~(0xFU << 11);
+    if (is_long_move_of_half(words[0])) words[0] ^= (OPCODE_MOVE_B16 ^ OPCODE_MOVE_B32) << 16;
     if (format > ENCODING_VOP1) return;
     if (is_swap_of_halves(words[0])) words[0] ^= (OPCODE_SWAP_B16 ^ OPCODE_SWAP_B32) << 9;
     if (format != ENCODING_VOPC) words[0] &= ~(1U << 24);

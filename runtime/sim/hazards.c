@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// How many VALU instructions back a result may still be in flight. s_delay_alu can name four, and
-// a transcendental takes nine cycles; this allows for both.
-enum { IN_FLIGHT_VALUS = 10 };
+// How many VALU instructions back a result may still be in flight. The fault was seen on hardware
+// with a gap of 16 wait states, and no longer with 26 (ROCm/aotriton #183).
+enum { IN_FLIGHT_VALUS = 26 };
 
 typedef struct {
     const SimModule *module;

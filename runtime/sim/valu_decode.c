@@ -165,6 +165,7 @@ static bool decode_scalar_float(const Syntax *syntax, const char *name, Inst *in
 
 bool decode_valu(const Syntax *syntax, Inst *inst) {
     const char *name = syntax->name + strlen("v_"), *rest;
+    if (is_long_move_of_half(syntax->words[0])) name = "mov_b16";
     if (*syntax->name == 's') return decode_scalar_float(syntax, name, inst);
     if ((rest = after_prefix(name, "pk_"))) return decode_packed(syntax, rest, inst);
     if ((rest = after_prefix(name, "fma_mix"))) return decode_mixed(syntax, rest, inst);
