@@ -21,7 +21,8 @@ SUITE_SOURCES := $(wildcard tests/*/test_*.c)
 
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(GRAMMARS))
-GENERATED := $(EMBEDDED:%=$(BUILD)/%.inc) $(if $(wildcard frontend/parser.y),$(BUILD)/frontend/parser.h)
+BUNDLED := $(wildcard examples/fmha/*.tile examples/fmha/common/*.tile)
+GENERATED := $(patsubst %,$(BUILD)/%.inc,$(EMBEDDED) $(BUNDLED)) $(if $(wildcard frontend/parser.y),$(BUILD)/frontend/parser.h)
 SUITES := $(SUITE_SOURCES:%.c=$(BUILD)/%)
 INTERNAL := $(BUILD)/libinternal.a
 WORKER := $(BUILD)/tilec-worker

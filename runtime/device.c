@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "runtime/fmha_kernels.h"
 #include "runtime/locate.h"
 #include "runtime/tensor.h"
 
@@ -96,6 +97,7 @@ tilec_error *tilec_device_open(const char *name, const char *const *options, til
 
 void tilec_device_close(tilec_device *device) {
     if (!device) return;
+    fmha_kernels_free(device);
     if (device->ops) device->ops->close(device);
     toolchain_close(&device->toolchain);
     free(device);

@@ -38,6 +38,8 @@ typedef struct {
     tilec_error *(*launch)(tilec_device *, DeviceCode, const DeviceLaunch *, tilec_stream);
 } DeviceOps;
 
+typedef struct FmhaKernel FmhaKernel;
+
 struct tilec_device {
     const DeviceOps *ops;
     void *driver; // the ops' own
@@ -47,6 +49,7 @@ struct tilec_device {
     Toolchain toolchain;
     tilec_listener *listener;
     void *listener_context;
+    _Atomic(FmhaKernel *) fmha_kernels;
 
     SimOptions simulation;
     SimStats *last_stats; // if not NULL, each simulated launch leaves its figures here

@@ -159,4 +159,6 @@ TILEC_API tilec_error *tilec_prepare(tilec_kernel *kernel, const tilec_argument 
 }
 #endif
 
+#include "tilec_fmha.h"
+
 #endif

@@ -1,0 +1,98 @@
+// Attention for inference engines and trainers. docs/attention.md is its manual.
+// Each call chooses its kernels, compiles them if this is their first use, and queues them.
+#ifndef TILEC_FMHA_H
+#define TILEC_FMHA_H
+
+#include "tilec.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The order of the axes of q, k, v, o and their gradients. Strides are free in both.
+typedef enum {
+    TILEC_FMHA_BNHD = 0, // batch, row, head, head size: as in flash-attention
+    TILEC_FMHA_BHND = 1  // as in PyTorch
+} tilec_fmha_layout;
+
+typedef enum {
+    TILEC_FMHA_FORWARD = 1,
+    TILEC_FMHA_BACKWARD = 2,
+    TILEC_FMHA_DECODE = 3
+} tilec_fmha_pass;
+
+// Start from tilec_fmha_defaults. A feature whose tensor is NULL is off.
+typedef struct {
+    size_t size; // of this struct, so that it can grow
+    tilec_device *device;
+
+    tilec_fmha_layout layout;
+    const DLTensor *q, *k, *v, *o;
+    const DLTensor *lse; // f32[batch, heads, queries]; only the backward pass needs it
+    double scale;        // NAN: 1 / sqrt(head size)
+
+    // Sequences of varying length, end to end. Tensors with their rows then have no batch axis.
+    const DLTensor *cu_seqlens_q, *cu_seqlens_k; // i32[sequences + 1]
+    int32_t max_seqlen_q, max_seqlen_k;          // at least the longest; 0: all the rows
+
+    bool causal;
+    bool top_left;                     // line up the first query and key, not the last ones
+    int32_t window_left, window_right; // keys seen on each side of the diagonal; negative: all
+    const DLTensor *bias, *mask;       // broadcast to [batch, heads, queries, keys]; true is seen
+    const DLTensor *alibi_slopes;      // f32[heads] or f32[sequences, heads]
+    const DLTensor *sinks;             // f32[heads]
+    double softcap;                    // 0: none
+
+    double dropout_p;
+    uint64_t seed, offset;
+    const DLTensor *dropout_mask; // bool[batch, heads, queries, keys]; the forward pass fills it
+
+    double p_scale; // fp8 only: probabilities are rounded at this many times their size; 0: 256
+    double o_scale; // fp8 only: multiplies the output
+
+    // Decoding. k and v are the cache.
+    const DLTensor *cache_seqlens; // i32[sequences]; NULL: each cache is full
+    const DLTensor *block_table;   // i32[sequences, blocks]: the batch axis of k and v holds pages
+    int32_t splits;                // 0: chosen from the shapes
+
+    // The backward pass. dbias, which has every axis in full, and dsinks are optional.
+    const DLTensor *dout, *dq, *dk, *dv, *dbias, *dsinks;
+    bool atomic; // one pass, in which the last bits of dq depend on the order of the workgroups
+
+    void *workspace; // device memory at a multiple of 16 bytes, in use until the kernels finish
+    size_t workspace_bytes;
+
+    bool fast_math;
+    int32_t tile_queries, tile_keys; // 0: chosen by the head size
+} tilec_fmha_options;
+
+static inline tilec_fmha_options tilec_fmha_defaults(tilec_device *device) {
+    tilec_fmha_options options;
+    memset(&options, 0, sizeof options);
+    options.size = sizeof options;
+    options.device = device;
+    options.scale = NAN;
+    options.window_left = options.window_right = -1;
+    options.o_scale = 1;
+    options.fast_math = true;
+    return options;
+}
+
+// Reads only the options and the shapes of the inputs.
+TILEC_API tilec_error *tilec_fmha_workspace(const tilec_fmha_options *options, tilec_fmha_pass pass,
+                                            size_t *bytes);
+
+// A call that is refused has written nothing.
+TILEC_API tilec_error *tilec_fmha_forward(const tilec_fmha_options *options, tilec_stream stream);
+TILEC_API tilec_error *tilec_fmha_backward(const tilec_fmha_options *options, tilec_stream stream);
+TILEC_API tilec_error *tilec_fmha_decode(const tilec_fmha_options *options, tilec_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
