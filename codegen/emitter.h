@@ -35,6 +35,7 @@ typedef struct {
     Spelling *spellings; // by id
     const char **arguments, **sizes, **buffers, *(*strides)[MAX_RANK];
     int indent;
+    Span span;          // of what is being written
     bool *needs_extras; // extras.hip
 } Emitter;
 

@@ -100,7 +100,7 @@ static const char *converted(Emitter *e, const char *x, Elem from, Elem to) {
         return converted(e, converted(e, x, from, ELEM_F32), ELEM_F32, to);
     Elem other = from == ELEM_F32 ? to : from;
     *e->needs_extras |= other == ELEM_E4M3 || other == ELEM_E5M2;
-    if (elem_is_float(other) && other != ELEM_F16)
+    if (elem_is_float(other) && from != ELEM_F16)
         return arena_printf(e->arena, "tl::%s_%s(%s)", from == ELEM_F32 ? "to" : "from",
                             elem_name(other), x);
     return elem_is_integer(to) ? saturated(e, to, "__builtin_rintf", x) : call(e, elem_name(to), x);
@@ -193,6 +193,8 @@ static const char *elementwise(Emitter *e, const Op *op, const char *index) {
     case OP_CONVERT: return converted(e, x[0], op->args[0]->type.elem, elem);
     case OP_BITCAST: return arena_printf(e->arena, "tl::bits<%s>(%s)", elem_name(elem), x[0]);
     case OP_SHUFFLE: return arena_printf(e->arena, "tl::shuffle<%d>(%s)", op->index, x[0]);
+    case OP_FROM_LANE:
+        return arena_printf(e->arena, "tl::from_lane<%d, %d>(%s)", op->index, op->axis, x[0]);
     case OP_TRUNCATE:
         if (elem_is_integer(elem)) return saturated(e, elem, "__builtin_truncf", x[0]);
         *e->needs_extras = true;

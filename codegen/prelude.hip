@@ -44,6 +44,13 @@ template <class T> DEVICE T mod(T x, T y) { return where(y == 0, T(0), x - div(x
 // The counter's next value, which stops at the end rather than wrap.
 DEVICE i32 advance(i32 i, i32 step, i32 end) { return u32(end - i) > u32(step) ? i + step : end; }
 
+// A multiply-add can round straight into either half of a register, where a conversion would need
+// packing too. The 1 is hidden so that LLVM keeps it.
+DEVICE f16 to_f16(f32 x) {
+    f32 one = 1;
+    asm("" : "+s"(one));
+    return __builtin_constant_p(x) ? f16(x) : f16(fma(x, one, -0.0f));
+}
 DEVICE f32 from_bf16(bf16 x) { return bits<f32>(u32(x) << 16); }
 DEVICE bf16 to_bf16(f32 x) {
     u32 rounded = bits<u32>(x) + 0x7FFF + (bits<u32>(x) >> 16 & 1);
@@ -78,6 +85,15 @@ template <int N, class T> DEVICE T largest(const T *x) {
     EACH(i, N - 1) result = max(result, x[i + 1]);
     return result;
 }
+// LLVM would quiet each value first, not knowing that none is a signalling NaN.
+template <int N> DEVICE f32 largest_quiet(const f32 *x) {
+    f32 result = x[0];
+    EACH(i, N / 2)
+    asm("v_max3_f32 %0, %1, %2, %3"
+        : "=v"(result)
+        : "v"(result), "v"(x[2 * i + 1]), "v"(x[min(2 * i + 2, N - 1)]));
+    return result;
+}
 template <int N, class T> DEVICE T smallest(const T *x) {
     T result = x[0];
     EACH(i, N - 1) result = min(result, x[i + 1]);
@@ -107,6 +123,9 @@ template <int Mask, class T> DEVICE T shuffle(T x) {
             word = __builtin_amdgcn_mov_dpp(word, 0x160 | Mask, 0xF, 0xF, true);
         return bits<T>(Bits<T>(word));
     }
+}
+template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
+    return __builtin_amdgcn_ds_swizzle(x, (31 & ~(1 << Bit)) | Value << Bit << 5);
 }
 template <class T> DEVICE T uniform(T x) { return shuffle<0>(x); }
 DEVICE bool any_lane(bool x) { return __builtin_amdgcn_ballot_w32(x) != 0; }

@@ -4,6 +4,9 @@
 #include "support/basics.h"
 
 void emit_line(Emitter *e, const char *format, ...) {
+    if (e->options->line_directives && e->span.source)
+        text_printf(e->out, "#line %d %s\n", e->span.line,
+                    string_literal(e->arena, e->span.source->path));
     va_list arguments;
     va_start(arguments, format);
     text_printf(e->out, "%*s", 4 * e->indent, "");
@@ -68,6 +71,7 @@ static void emit_combine(Emitter *e, const Op *op) {
     const char *function = op->combine == OP_ADD   ? "sum"
                            : op->combine == OP_MAX ? "largest"
                                                    : "smallest";
+    if (op->of_products) function = "largest_quiet";
     int run = count_of(op->args[0]) / count_of(op);
     emit_line(e, "%sEACH(r, %d) %s[r] = tl::%s<%d>(%s + %d * r);", array_declaration(e, op, name),
               count_of(op), name, function, run, from, run);
@@ -204,11 +208,9 @@ static void emit_statement(Emitter *e, const Op *op) {
 
 void emit_block(Emitter *e, const Block *block) {
     FOR_EACH_OP (op, block) {
+        e->span = op->span;
         if (op->table && !table_formula(e->arena, op, "r")) emit_table(e, op);
         if (e->spellings[op->id].inlined) continue;
-        if (e->options->line_directives && op->span.source)
-            text_printf(e->out, "#line %d %s\n", op->span.line,
-                        string_literal(e->arena, op->span.source->path));
         emit_statement(e, op);
     }
 }

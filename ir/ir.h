@@ -121,6 +121,8 @@ struct Op {
     const MatrixInstruction *matrix; // a product's; its `axis` is the one that lanes run along
     bool parked;                     // a relayout that waits in LDS until each use
     bool often_one;                  // a multiplication whose second operand is often 1
+    const Op *deferred; // of a multiplication that is left to its users: the one that reduces it
+    bool of_products;   // a combine whose operand came from matrix instructions: no NaN signals
     const int *table;
 };
 

@@ -132,6 +132,7 @@ void ir_print(Text *out, const Kernel *kernel) {
     Printer p = {.out = out, .kernel = kernel};
     text_printf(out, "kernel %s", kernel->name);
     if (kernel->threads) text_printf(out, " threads(%d)", kernel->threads);
+    if (kernel->spare_registers) text_printf(out, " spare_registers(%d)", kernel->spare_registers);
     if (kernel->swizzle) text_printf(out, " swizzle(%d)", kernel->swizzle);
     text_printf(out, "\nlaunch {\n");
     print_block(&p, &kernel->launch, 2);

@@ -178,9 +178,12 @@ static void summarise(const Assigner *a, const Op *op) {
 static double making_cost(const Assigner *a, const Op *op, const Layout *layout) {
     const Node *node = node_of(a, op);
     Type loaded = laid_out(type_with_elem(op->type, node->loaded), layout);
-    return node->arithmetic * layout_size(layout, LEVEL_REGISTER) +
-           node->loads *
-               global_cost(loaded, node->contiguous, place_of(a->order, op)->loop != NULL);
+    bool repeated = place_of(a->order, op)->loop != NULL;
+    int registers = layout_size(layout, LEVEL_REGISTER);
+    // A loop holds what it fetches ahead in registers of its own.
+    double holding = repeated ? registers * elem_bytes(node->loaded) / 2.0 : 0;
+    return node->arithmetic * registers +
+           node->loads * (global_cost(loaded, node->contiguous, repeated) + holding);
 }
 
 // The layout in which a flexible tile is best made if LDS is to take it to `layout`.
@@ -215,9 +218,10 @@ static const Layout *detour_to(const Assigner *a, const Op *op, const Layout *la
         const Layout *plain = without_unit_padding(a, laid_out(op->type, layout)).layout;
         if (!layout_equal(plain, layout)) return plain;
     }
-    if (node->loads == 0 || op->code == OP_BROADCAST) return NULL;
+    if (node->loads == 0 || op->code == OP_BROADCAST || op->code == OP_TRANSPOSE) return NULL;
     const Layout *staging = staging_for(a, op, layout);
     double staged = making_cost(a, op, staging) + staging_cost(laid_out(op->type, staging), layout);
+    staged += place_of(a->order, op)->loop ? SHARED_BARRIER_CYCLES : BARRIER_CYCLES;
     return staged < making_cost(a, op, layout) ? staging : NULL;
 }
 
@@ -227,6 +231,15 @@ static void choose_detours(const Assigner *a, const Op *op) {
         demand->via = detour_to(a, op, demand->layout);
         if (layout_equal(demand->via, demand->layout)) demand->via = NULL;
     }
+    // One staging layout serves all: the one that transposes, if any does.
+    const Node *node = node_of(a, op);
+    const Layout *shared = NULL;
+    for (const Demand *demand = first; demand && node->loads > 0 && op->type.rank == 2;
+         demand = demand->next)
+        if (demand->via && (!shared || layout_run(demand->via, node->contiguous != 0 ? 0 : 1) > 1))
+            shared = demand->via;
+    for (Demand *demand = first; demand && shared && op->code != OP_RESHAPE; demand = demand->next)
+        if (demand->via) demand->via = layout_equal(shared, demand->layout) ? NULL : shared;
     for (const Demand *demand = first; demand; demand = demand->next)
         if (demand->via) add_demand(a, op, demand->via)->via = NULL;
 }
@@ -246,7 +259,7 @@ static const Layout *written_layout(const Assigner *a, const Op *op) {
     Type direct = laid_out(value->type, node->anchor);
     double staged =
         staging_cost(direct, blocked) + global_cost(laid_out(direct, blocked), axis, false);
-    return staged < global_cost(direct, axis, false) ? blocked : node->anchor;
+    return staged + BARRIER_CYCLES < global_cost(direct, axis, false) ? blocked : node->anchor;
 }
 
 // NULL for a reshape that has to move elements between threads.
@@ -349,6 +362,13 @@ static Op *make_reshape_by_gather(Builder *b, Op *x, Type type) {
     return extract;
 }
 
+// Any conversion comes last, where a product can read its operand straight from LDS.
+static Op *make_transpose(Builder *b, Op *x, Type type) {
+    if (x->code == OP_RELAYOUT) x = x->args[0];
+    Type turned = laid_out(type, layout_transpose(b->kernel->arena, x->type.layout));
+    return relayout(b, build(b, OP_TRANSPOSE, turned, x, NULL, NULL), type.layout);
+}
+
 static Op *made_operand(const Assigner *a, const Op *op, int i, const Layout *layout) {
     const Op *operand = op->args[i];
     if (!operand || operand->type.rank == 0) return operand ? node_of(a, operand)->made : NULL;
@@ -362,6 +382,7 @@ static Op *make(const Assigner *a, Builder *b, const Op *op, const Layout *layou
         return make_reduction(a, b, op, made_operand(a, op, 0, layout), type);
     if (op->code == OP_RESHAPE && op->args[0]->type.rank && !reshape_source(a, op, layout))
         return make_reshape_by_gather(b, made_operand(a, op, 0, layout), type);
+    if (op->code == OP_TRANSPOSE) return make_transpose(b, made_operand(a, op, 0, layout), type);
     Op *copy = build_copy(b, op);
     copy->type = type;
     for (int i = 0; i < op->arg_count; i++) copy->args[i] = made_operand(a, op, i, layout);

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { BARRIER_CYCLES = 32, SEGMENT_BYTES = 64 };
+enum { SEGMENT_BYTES = 64 };
 
 int contiguous_axis(const Op *access) {
     int last = access->access->rank - 1;
@@ -46,7 +46,7 @@ double staging_cost(Type from, const Layout *to) {
         double cost = lds_cost(from, inner) + lds_cost(result, inner);
         if (inner == 0 || cost < least) least = cost;
     }
-    return least + BARRIER_CYCLES;
+    return least;
 }
 
 double arithmetic_cost(const Op *op) {

@@ -5,6 +5,9 @@
 #include "ir/layout.h"
 #include "ir/order.h"
 
+// A trip through LDS that the waves have to wait for, and a load's, which shares its barrier.
+enum { BARRIER_CYCLES = 64, SHARED_BARRIER_CYCLES = 8 };
+
 // The tile axis along which a tensor access is contiguous, or NO_AXIS.
 int contiguous_axis(const Op *access);
 // How many elements along `axis` one instruction can move for each lane.
@@ -13,7 +16,7 @@ int vector_length(Type tile, int axis);
 double global_cost(Type tile, int contiguous, bool repeated);
 // Of reading or writing a buffer whose innermost axis is `inner`.
 double lds_cost(Type tile, int inner);
-// Of taking a tile through LDS, barrier included.
+// Of taking a tile through LDS, without the barrier.
 double staging_cost(Type from, const Layout *to);
 // For each element.
 double arithmetic_cost(const Op *op);

@@ -6,17 +6,24 @@
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
+#include <math.h>
+
 // Addresses, indices and temporaries.
 enum { SPARE_REGISTERS = 20 };
 // Taken as the trips of each loop, up to a nesting of four.
 static const double WEIGHTS[] = {1, 32, 256, 1024, 4096};
-// Memory runs beside the arithmetic, but not for free.
-static const double MEMORY_SHARE = 0.5;
+// The ALU, LDS and global memory work side by side, but those that are less busy still cost this.
+static const double OVERLAPPED_SHARE = 0.25;
+
+typedef struct {
+    double alu, lds, global, waiting;
+} Cycles;
 
 typedef struct {
     const Op *holder; // whose registers it is in
     int first, last;  // positions between which it needs them
     bool computable;  // from indices alone, so it needs no registers until it is used
+    bool computed;    // from a product, a reduction or a variable, so that it cannot be had early
     bool in_lds;      // and read from there piece by piece as it is used
 } Value;
 
@@ -55,40 +62,47 @@ static double product_cycles(Estimator *e, const Op *op) {
     return (double)type_registers(op->type) / sums * steps * op->matrix->cycles;
 }
 
-static double relayout_cycles(Estimator *e, const Op *op) {
+static Cycles relayout_cycles(Estimator *e, const Op *op) {
     const Op *source = op->args[0];
     Exchange exchange;
     if (!op->parked && plan_exchange(e->kernel->arena, source->type, op->type.layout, &exchange))
-        return exchange.cycles;
+        return (Cycles){.alu = exchange.cycles};
     const Place *place = place_of(&e->order, op), *from = place_of(&e->order, source);
     int bytes = (int)type_elements(op->type) * elem_bytes(op->type.elem);
     e->values[op->id].in_lds = op->parked;
     if (place->loop)
         hold(e->lds, bytes, min_int(from->position, place_of(&e->order, place->loop)->position),
              place_of(&e->order, place->loop)->end);
-    return MEMORY_SHARE * staging_cost(source->type, op->type.layout);
+    bool early = op->parked || !e->values[source->id].computed;
+    return (Cycles){.lds = staging_cost(source->type, op->type.layout),
+                    .waiting = early ? SHARED_BARRIER_CYCLES : BARRIER_CYCLES};
 }
 
-static double cycles_of(Estimator *e, const Op *op) {
-    if (op->access) {
-        Type tile = access_type(op);
-        if (!tile.layout) return 8;
-        if (is_tensor_access(op))
-            return MEMORY_SHARE *
-                   global_cost(tile, contiguous_axis(op), place_of(&e->order, op)->loop != NULL);
-        const Op *whole = op->args[ACCESS_TILE];
-        return MEMORY_SHARE * (whole && whole->type.layout ? staging_cost(whole->type, tile.layout)
-                                                           : lds_cost(tile, innermost_axis(tile)));
-    }
+static Cycles access_cycles(const Estimator *e, const Op *op) {
+    Type tile = access_type(op);
+    const Op *whole = op->args[ACCESS_TILE];
+    if (!tile.layout) return (Cycles){.alu = 1};
+    if (is_tensor_access(op))
+        return (Cycles){.global = global_cost(tile, contiguous_axis(op),
+                                              place_of(&e->order, op)->loop != NULL)};
+    if (!whole || !whole->type.layout) return (Cycles){.lds = lds_cost(tile, innermost_axis(tile))};
+    return (Cycles){.lds = lds_cost(whole->type, innermost_axis(whole->type)) +
+                           lds_cost(tile, innermost_axis(tile)),
+                    .waiting = BARRIER_CYCLES};
+}
+
+static Cycles cycles_of(Estimator *e, const Op *op) {
+    if (op->access) return access_cycles(e, op);
     switch (op->code) {
-    case OP_PRODUCT: return product_cycles(e, op);
+    case OP_PRODUCT: return (Cycles){.alu = product_cycles(e, op)};
     case OP_RELAYOUT: return relayout_cycles(e, op);
     case OP_REDUCE_IN_WAVE: {
         Type from = op->args[0]->type;
         int steps = __builtin_ctz((unsigned)layout_spread(from.layout, LEVEL_LANE, op->axis));
-        return type_registers(from) + 2.0 * steps * type_registers(op->type);
+        return (Cycles){.alu = type_registers(from) + 2.0 * steps * type_registers(op->type)};
     }
-    default: return op->type.rank ? arithmetic_cost(op) * type_registers(op->type) : 0;
+    default:
+        return (Cycles){.alu = op->type.rank ? arithmetic_cost(op) * type_registers(op->type) : 0};
     }
 }
 
@@ -114,7 +128,10 @@ static void note_use(Estimator *e, const Op *operand, const Op *user) {
     const Place *place = place_of(&e->order, user);
     const Op *holder = e->values[operand->id].holder;
     Value *value = &e->values[holder->id];
-    if (user->parked) return;
+    // What is on its way to LDS is stored as soon as it is made.
+    if (user->parked || (user->code == OP_RELAYOUT && is_tensor_access(holder) && place->loop))
+        return;
+    if (is_alias(user)) return;
     value->last = max_int(value->last, order_needed_until(&e->order, holder, user));
     if (user->code == OP_PRODUCT && operand != user->args[2] &&
         place_of(&e->order, operand)->loop == place->loop) {
@@ -135,12 +152,15 @@ static void note_value(Estimator *e, const Op *op) {
     for (int i = 0; i < op->arg_count; i++) {
         if (!op->args[i]) continue;
         value->computable &= op->type.rank == 0 || e->values[op->args[i]->id].computable;
+        value->computed |= e->values[op->args[i]->id].computed;
         note_use(e, op->args[i], op);
     }
+    value->computed |=
+        op->code == OP_PRODUCT || op->code == OP_REDUCE_IN_WAVE || op->code == OP_GET;
     // A loop may fetch its next tiles during the whole of each trip.
     if (op->code == OP_LOAD && is_tensor_access(op) && place->loop) {
         value->first = place_of(&e->order, place->loop)->position;
-        value->last = place_of(&e->order, place->loop)->end;
+        hold(e->registers, words_of(op->type), value->first, place_of(&e->order, place->loop)->end);
     }
 }
 
@@ -150,12 +170,19 @@ Estimate estimate_kernel(const Kernel *kernel) {
     int count = e.order.ops.count;
     e.registers = NEW_ARRAY(kernel->arena, int, count + 2);
     e.lds = NEW_ARRAY(kernel->arena, int, count + 2);
-    double cycles = 0;
+    Cycles sum = {0};
     FOR_EACH_OP (op, &e.order.ops) {
+        const Place *place = place_of(&e.order, op);
+        if (!place->uses && opcode_is_pure(op->code)) continue;
         note_value(&e, op);
-        cycles +=
-            WEIGHTS[min_int(place_of(&e.order, op)->loops, COUNT(WEIGHTS) - 1)] * cycles_of(&e, op);
+        Cycles own = cycles_of(&e, op);
+        double weight = WEIGHTS[min_int(place->loops, COUNT(WEIGHTS) - 1)];
+        sum = (Cycles){sum.alu + weight * own.alu, sum.lds + weight * own.lds,
+                       sum.global + weight * own.global, sum.waiting + weight * own.waiting};
     }
+    double busiest = fmax(sum.alu, fmax(sum.lds, sum.global));
+    double cycles =
+        busiest + OVERLAPPED_SHARE * (sum.alu + sum.lds + sum.global - busiest) + sum.waiting;
     FOR_EACH_OP (op, &e.order.ops) {
         const Value *value = &e.values[op->id];
         if (value->holder == op && !value->computable && !value->in_lds)

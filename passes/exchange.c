@@ -48,7 +48,7 @@ bool plan_exchange(Arena *arena, Type from, const Layout *to, Exchange *exchange
     int count = layout_size(to, LEVEL_REGISTER), selects = (count << selected) - count;
     if (gathered > MAX_GATHERED || selected > MAX_SELECTED || selects > MAX_SELECTS) return false;
     int words = ceil_div(type_registers(from) * elem_bytes(from.elem), 4);
-    exchange->cycles = 3 * ((words << gathered) - words) + selects;
+    exchange->cycles = 2 * ((words << gathered) - words) + selects;
     exchange->sources = NEW_ARRAY(arena, int, count << selected);
     return find_sources(from, &pool, to, exchange);
 }

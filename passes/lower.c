@@ -32,34 +32,6 @@ static Op *lower_reshape(Lowerer *l, const Op *op) {
     return op->type.rank ? x : build_unary(&l->b, OP_UNIFORM, build_first(&l->b, x));
 }
 
-// Multiplies each group of registers that share a factor only if some lane's factor is not 1.
-static Op *lower_often_one(Lowerer *l, const Op *op) {
-    Builder *b = &l->b;
-    Op *x = lowered(l, op->args[0]), *factors = lowered(l, op->args[1]);
-    int count = register_count(x), groups = 0, *places = new_table(b, count);
-    if (factors->code != OP_PICK) return build_binary(b, OP_MUL, x, factors);
-    Op **parts = NEW_ARRAY(b->kernel->arena, Op *, register_count(factors->args[0]));
-    for (int factor = 0, placed = 0; factor < register_count(factors->args[0]); factor++) {
-        int *members = new_table(b, count), size = 0;
-        for (int r = 0; r < count; r++) {
-            if (factors->table[r] != factor) continue;
-            places[r] = placed++;
-            members[size++] = r;
-        }
-        if (!size) continue;
-        Op *by = build_first(b, build_slice(b, factors->args[0], factor, 1));
-        Op *var = build_var(b, "rescaled", build_pick(b, x, members, size));
-        Op *needed = build_unary(b, OP_ANY_LANE, build_binary(b, OP_NE, by, build_f32(b, 1)));
-        Op *branch = build(b, OP_IF, type_scalar(ELEM_NONE), needed, NULL, NULL);
-        Builder inside = {b->kernel, &branch->body, b->span};
-        // Keeps LLVM from turning the branch into selects.
-        build_op(&inside, OP_HOLD, type_scalar(ELEM_NONE), 0);
-        build_set(&inside, var, build_binary(&inside, OP_MUL, build_get(&inside, var), by));
-        parts[groups++] = build_get(b, var);
-    }
-    return build_pick(b, build_concat(b, parts, groups), places, count);
-}
-
 static Op *bits_of(Builder *b, Op *x) {
     Elem elem = x->type.elem;
     if (elem_is_float(elem)) {
@@ -123,7 +95,11 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_RELAYOUT: return lower_relayout(l, op);
     case OP_REDUCE_IN_WAVE: return lower_reduction(l, op);
     case OP_PRODUCT: return lower_product(l, op);
-    case OP_MUL: return op->often_one ? lower_often_one(l, op) : lower_alike(l, op);
+    case OP_MUL:
+        if (op->deferred) lower_deferred(l, op);
+        return op->deferred ? NULL : op->often_one ? lower_often_one(l, op) : lower_alike(l, op);
+    case OP_SUB:
+        return op->args[0]->deferred ? lower_deferred_difference(l, op) : lower_alike(l, op);
     case OP_GET: return build_unpacked(b, build_get(b, first), op->type.elem);
     case OP_LOAD: return read_by_product(l, op) ? NULL : lower_load(l, op, 0, count);
     case OP_SET: build_set(b, first, build_words(b, lowered(l, op->args[1]))); return NULL;
@@ -179,9 +155,11 @@ bool lower_to_threads(Kernel *kernel, Diagnostics *diags) {
     Lowerer l = {.b = {kernel, &body, kernel->span},
                  .order = order_of(kernel),
                  .lowered = op_map(kernel),
+                 .deferred = NEW_ARRAY(kernel->arena, Deferred, kernel->op_count),
                  .everywhere = layout_replicated(kernel->arena, kernel->threads / LANES)};
     for (int i = 0; i < kernel->arguments.count; i++)
         kernel->arguments.items[i].fast = (FastFacts){.align = 1};
+    find_deferrable(kernel, &l.order);
     l.lane = named_leaf(&l.b, OP_LANE, "lane");
     l.wave = named_leaf(&l.b, OP_WAVE, "wave");
     for (int axis = 0; axis < 3; axis++) {

@@ -6,10 +6,17 @@
 #include "passes/registers.h"
 #include "passes/rewrite.h"
 
+// A multiplication by a scalar that is left to its users.
+typedef struct {
+    Op *values, *scale;
+    Op *maxima; // of the products, within each thread
+} Deferred;
+
 typedef struct {
     Builder b;
     Order order;
     OpMap lowered;
+    Deferred *deferred; // by id
     Op *lane, *wave, *grid[3];
     Op *prints; // a variable that counts them
     const Layout *everywhere;
@@ -45,9 +52,18 @@ void lower_write(Lowerer *l, const Op *op);
 
 // ---- lower_collective.c
 Op *lower_relayout(Lowerer *l, const Op *op);
+// The part of a reduction that needs no other lane.
+Op *combine_in_thread(Lowerer *l, const Op *op, Op *x);
 Op *lower_reduction(Lowerer *l, const Op *op);
 Op *lower_product(Lowerer *l, const Op *op);
 // Is this load left to the product that uses it, to read piece by piece?
 bool read_by_product(const Lowerer *l, const Op *load);
+
+// ---- lower_shortcuts.c
+Op *lower_often_one(Lowerer *l, const Op *op);
+// Sets Op.deferred.
+void find_deferrable(const Kernel *kernel, const Order *order);
+void lower_deferred(Lowerer *l, const Op *op);
+Op *lower_deferred_difference(Lowerer *l, const Op *op);
 
 #endif

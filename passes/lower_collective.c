@@ -14,13 +14,22 @@ static Op *shuffle(Builder *b, Op *x, int bit) {
     return op;
 }
 
-// Both lanes end with the registers of the one whose bit is clear, then those of the other.
+// Both lanes end with the registers of the one whose bit is clear, then those of the other. Whole
+// words take the crossbar of the LDS unit, which touches no memory and leaves the ALU free.
 static Op *gather_lane_bit(Lowerer *l, Op *x, int bit) {
     Builder *b = &l->b;
-    Op *own = build_words(b, x), *other = shuffle(b, own, bit), *upper = lane_bit_set(l, bit);
-    Op *halves[2];
-    halves[0] = build_select(b, upper, other, own);
-    halves[1] = build_select(b, upper, own, other);
+    Op *own = build_words(b, x), *halves[2];
+    for (int half = 0; half < 2; half++) {
+        if (own->type.elem == ELEM_U32) {
+            halves[half] = build(b, OP_FROM_LANE, own->type, own, NULL, NULL);
+            halves[half]->index = bit;
+            halves[half]->axis = half;
+            continue;
+        }
+        Op *other = shuffle(b, own, bit);
+        halves[half] =
+            build_select(b, lane_bit_set(l, bit), half ? own : other, half ? other : own);
+    }
     return build_unpacked(b, build_concat(b, halves, 2), x->type.elem);
 }
 
@@ -55,12 +64,12 @@ static Op *without_padding(Lowerer *l, Op *x, Type type, Subset subset, unsigned
     return mask ? build_select(&l->b, mask, x, filler) : x;
 }
 
-Op *lower_reduction(Lowerer *l, const Op *op) {
+Op *combine_in_thread(Lowerer *l, const Op *op, Op *x) {
     Builder *b = &l->b;
     Type from = op->args[0]->type;
     int total = type_registers(from), results = type_registers(op->type), run = total / results;
-    Op *x = without_padding(l, mapped(&l->lowered, op->args[0]), from, register_range(l, 0, total),
-                            1U << op->axis, neutral(b, op->combine, from.elem));
+    x = without_padding(l, x, from, register_range(l, 0, total), 1U << op->axis,
+                        neutral(b, op->combine, from.elem));
 
     int *order = new_table(b, total), *filled = new_table(b, results);
     for (int r = 0; r < total; r++) {
@@ -74,8 +83,16 @@ Op *lower_reduction(Lowerer *l, const Op *op) {
         x = build(b, OP_COMBINE, registers_type(from.elem, results), x, NULL, NULL);
         x->combine = op->combine;
     }
+    return x;
+}
+
+Op *lower_reduction(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Op *from = op->args[0];
+    Op *x = from->deferred ? l->deferred[from->id].maxima
+                           : combine_in_thread(l, op, mapped(&l->lowered, from));
     for (int bit = 0; bit < LANE_BITS; bit++)
-        if (from.layout->level[LEVEL_LANE].at[bit].axis == op->axis)
+        if (from->type.layout->level[LEVEL_LANE].at[bit].axis == op->axis)
             x = build_binary(b, op->combine, x, shuffle(b, x, bit));
     return x;
 }

@@ -17,9 +17,10 @@ static const Thrift thrifts[] = {{65536, true, false}, {65536, true, true}, {163
                                  {16384, false, true}, {4096, false, true}, {512, false, true}};
 
 typedef struct {
-    bool stored_at_source;
     bool read_at_use; // a relayout whose users are all products
-    Memory *buffer;
+    // Readers that want different innermost axes get a buffer each.
+    unsigned stored_along;
+    Memory *buffers[MAX_RANK];
 } Tile;
 
 typedef struct {
@@ -38,6 +39,14 @@ static bool fits(const Stager *s, Type type) {
     return type_elements(type) * elem_bytes(type.elem) <= s->thrift.slab_bytes;
 }
 
+// For a relayout, the axis along which its reads are longest.
+static int axis_read_along(const Op *op) {
+    int best = 0;
+    for (int axis = 1; op->code == OP_RELAYOUT && axis < op->type.rank; axis++)
+        if (vector_length(op->type, axis) >= vector_length(op->type, best)) best = axis;
+    return best;
+}
+
 static void survey(Stager *s, const Kernel *kernel) {
     Order order = order_of(kernel);
     FOR_EACH_OP (op, &order.ops) {
@@ -51,7 +60,7 @@ static void survey(Stager *s, const Kernel *kernel) {
         if (!relayout && op->code != OP_EXTRACT) continue;
         const Op *source = op->args[relayout ? 0 : ACCESS_TILE];
         if (!s->thrift.at_source || !fits(s, source->type)) continue;
-        s->tiles[source->id].stored_at_source = true;
+        s->tiles[source->id].stored_along |= 1U << axis_read_along(op);
         s->tiles[op->id].read_at_use = relayout;
     }
 }
@@ -127,8 +136,8 @@ static Op *read_back(Builder *b, const Op *op, Memory *buffer) {
 
 // A relayout, an extract or an insert.
 static Op *through_lds(const Stager *s, Builder *b, const Op *op, Op *tile) {
-    if (tile->id < s->known && s->tiles[tile->id].buffer && op->code != OP_INSERT)
-        return read_back(b, op, s->tiles[tile->id].buffer);
+    Memory *stored = tile->id < s->known ? s->tiles[tile->id].buffers[axis_read_along(op)] : NULL;
+    if (stored && op->code != OP_INSERT) return read_back(b, op, stored);
     Op *result = NULL;
     Slab slab = first_slab(s, b, tile);
     do {
@@ -160,7 +169,7 @@ static Op *stage(const Stager *s, Builder *b, Op *op) {
 static Op *visit(Builder *b, Op *op, void *context) {
     Stager *s = context;
     Op *result = stage(s, b, op);
-    if (!s->tiles[op->id].stored_at_source) return result;
+    if (!s->tiles[op->id].stored_along) return result;
     // Its users find the buffer through the result, so that has to keep the known id.
     if (result != op) {
         int id = op->id;
@@ -168,8 +177,12 @@ static Op *visit(Builder *b, Op *op, void *context) {
         op->id = id;
         b->block->items[b->block->count - 1] = op;
     }
-    Memory *buffer = s->tiles[op->id].buffer = new_buffer(b, op, op->type);
-    build_buffer_access(b, OP_STORE, buffer, op->type, op);
+    Tile *tile = &s->tiles[op->id];
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        if (!(tile->stored_along >> axis & 1)) continue;
+        tile->buffers[axis] = new_buffer(b, op, op->type);
+        build_buffer_access(b, OP_STORE, tile->buffers[axis], op->type, op);
+    }
     return op;
 }
 
