@@ -16,6 +16,8 @@ typedef struct {
 
 typedef struct {
     Arrival vgprs[VGPR_COUNT + MAX_OPERAND_WORDS][2], sgprs[SGPR_COUNT];
+    bool loading[2]
+                [VGPR_COUNT + MAX_OPERAND_WORDS]; // VGPRs, then SGPRs: not yet seen to have arrived
     uint32_t published[2][QUEUE_COUNT];    // what had finished at the latest even and odd signal
     uint32_t seen[MAX_WAVES][QUEUE_COUNT]; // of each wave, what comes before this one's next access
 } WaveRecord;
@@ -63,40 +65,53 @@ static Arrival *arrivals_of(WaveRecord *record, const Operand *operand, int *cou
     return (Arrival *)record->vgprs + 2 * (size_t)operand->reg + (half && operand->high);
 }
 
+static bool *loading_of(WaveRecord *record, const Operand *operand) {
+    return &record->loading[operand->kind != OPERAND_VGPR][operand->reg];
+}
+
 // A load may overwrite what an earlier one of the `in_order` queues has yet to write.
-static void check_arrived(Wave *wave, const Inst *inst, const Operand *operand, unsigned in_order) {
-    if (operand->kind != OPERAND_VGPR && operand->kind != OPERAND_SGPR) return;
+static void check_loading(Wave *wave, const Inst *inst, const Operand *operand, unsigned in_order) {
     int count;
     const Arrival *arrivals = arrivals_of(record_of(wave), operand, &count);
+    bool vector = operand->kind == OPERAND_VGPR, all_arrived = !vector || count > 1;
     for (int i = 0; i < count; i++) {
         Arrival arrival = arrivals[i];
-        if (arrival.sequence <= wave->done[arrival.queue] || in_order >> arrival.queue & 1)
-            continue;
-        bool vector = operand->kind == OPERAND_VGPR;
+        if (arrival.sequence <= wave->done[arrival.queue]) continue;
+        all_arrived = false;
+        if (in_order >> arrival.queue & 1) continue;
         wave_finding(wave, inst, SIM_FINDING_MISSING_WAIT, inst_at(wave, arrival.inst),
                      "missing wait: %c%d is used before its load has finished, from",
                      vector ? 'v' : 's', operand->reg + (vector ? i / 2 : i));
+    }
+    if (all_arrived) memset(loading_of(record_of(wave), operand), false, operand->words);
+}
+
+static inline void check_arrived(Wave *wave, WaveRecord *record, const Inst *inst,
+                                 const Operand *operand, unsigned in_order) {
+    const bool *loading = loading_of(record, operand);
+    for (int n = 0; n < operand->words; n++) {
+        if (!loading[n]) continue;
+        check_loading(wave, inst, operand, in_order);
         return;
     }
 }
 
 void sanitizer_step(Wave *wave, const Inst *inst) {
-    if (wave->issued[QUEUE_LOAD] != wave->done[QUEUE_LOAD] ||
-        wave->issued[QUEUE_LDS] != wave->done[QUEUE_LDS] ||
-        wave->issued[QUEUE_SCALAR] != wave->done[QUEUE_SCALAR]) {
-        for (const Inst *part = inst; part; part = part->second) {
-            for (int n = 0; n < part->source_count; n++)
-                check_arrived(wave, inst, &part->src[n], 0);
-            check_arrived(wave, inst, &part->dst, inst->queues & ~(1U << QUEUE_SCALAR));
-            check_arrived(wave, inst, &part->carry, 0);
-        }
+    if (inst->category == SIM_WAIT) return;
+    WaveRecord *record = record_of(wave);
+    for (const Inst *part = inst; part; part = part->second) {
+        for (int n = 0; n < part->source_count; n++)
+            check_arrived(wave, record, inst, &part->src[n], 0);
+        check_arrived(wave, record, inst, &part->dst, inst->queues & ~(1U << QUEUE_SCALAR));
+        check_arrived(wave, record, inst, &part->carry, 0);
     }
-    if (!inst->queues || !inst->dst.kind || inst->dst.reg + inst->dst.words > VGPR_COUNT) return;
+    if (!inst->queues || !inst->dst.kind) return;
     if (inst->dst.kind == OPERAND_SGPR && inst->dst.reg == SINK) return;
     int count, queue = __builtin_ctz(inst->queues);
-    Arrival *arrivals = arrivals_of(record_of(wave), &inst->dst, &count);
+    Arrival *arrivals = arrivals_of(record, &inst->dst, &count);
     for (int i = 0; i < count; i++)
         arrivals[i] = (Arrival){wave->issued[queue] + 1, index_of(wave, inst), (uint32_t)queue};
+    memset(loading_of(record, &inst->dst), true, inst->dst.words);
 }
 
 // Barriers.

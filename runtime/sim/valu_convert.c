@@ -11,6 +11,14 @@ static int64_t to_integer(double value, int64_t low, int64_t high) {
     return value <= (double)low ? low : value >= (double)high ? high : (int64_t)value;
 }
 
+// The same for the commonest case, without branches.
+INLINE uint32_t float_to_i32(float value) {
+    uint32_t bits = f32_to_bits(value);
+    bool fits = (int32_t)(bits & ~SIGN_BIT) < (int32_t)f32_to_bits(0x1p31F);
+    uint32_t limit = pick(is_nan_bits(bits), 0, INT32_MAX + (bits >> 31));
+    return pick(fits, (uint32_t)(int32_t)f32_from_bits(pick(fits, bits, 0)), limit);
+}
+
 static uint32_t f16_towards_zero(float value) {
     uint16_t nearest = f16_from_f32(value);
     return nearest - (fabsf(f16_to_f32(nearest)) > fabsf(value));
@@ -43,7 +51,7 @@ FORMULA(from_byte1, SET_F(BYTE(0, 1)));
 FORMULA(from_byte2, SET_F(BYTE(0, 2)));
 FORMULA(from_byte3, SET_F(BYTE(0, 3)));
 FORMULA(from_nibble, SET_F((float)sign_extend(U(0), 4) / 16));
-FORMULA(to_signed, TO_I32(F(0)));
+FORMULA(to_signed, SET_U(float_to_i32(F(0))));
 FORMULA(to_unsigned, TO_U32(F(0)));
 FORMULA(to_floor, TO_I32(floorf(F(0))));
 FORMULA(to_nearest, TO_I32(floor(F(0) + 0.5)));
