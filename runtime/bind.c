@@ -50,6 +50,7 @@ tilec_error *bind_names(const tilec_kernel *kernel, const Instance *instance, co
 static tilec_error *bind_named_size(const tilec_argument *named, Binding *binding,
                                     uint64_t *known) {
     int size = find_size(binding->instance->ir, named->name);
+    if (size < 0) return REFUSE("there is no size '%s'", named->name);
     if (named->kind != TILEC_ARGUMENT_INTEGER || named->integer < 0 || named->integer > INT32_MAX)
         return REFUSE("size '%s' must be a whole number from 0 to %d", named->name, INT32_MAX);
     if (*known & bit(size)) return REFUSE("size '%s' is given twice", named->name);

@@ -55,11 +55,19 @@ tilec_error *error_new(tilec_error_kind kind, const char *format, ...) {
     return error_append(error, "\n");
 }
 
+// A quoted source line may say anything, but it has a caret under it.
+static bool tells_of_fault(const char *lines) {
+    for (const char *at = lines; (at = strstr(at, "error: internal fault")); at++) {
+        const char *next = strchrnul(at, '\n');
+        if ((at == lines || at[-1] == '\n') && next[strspn(next, "\n\t ")] != '^') return true;
+    }
+    return false;
+}
+
 tilec_error *error_from_diagnostics(const Diagnostics *diags) {
-    static const char mark[] = "\nerror: internal fault";
     const char *lines = text_string(&diags->text);
-    bool internal = strstr(lines, mark) || strncmp(lines, mark + 1, strlen(mark + 1)) == 0;
-    return error_from_lines(internal ? TILEC_ERROR_INTERNAL : TILEC_ERROR_PROGRAM, lines);
+    return error_from_lines(tells_of_fault(lines) ? TILEC_ERROR_INTERNAL : TILEC_ERROR_PROGRAM,
+                            lines);
 }
 
 tilec_error *error_null_argument(const char *function) {

@@ -41,9 +41,10 @@ static Defines defines_from_key(const tilec_kernel *kernel, Arena *arena, const 
 
 static tilec_error *with_read_parameters(tilec_error *error, const tilec_kernel *kernel,
                                          const Defines *defines) {
-    for (int i = kernel->defines.count; i < defines->count; i++)
-        error = error_append(error, "note: %s = %s was read from the tensors\n",
-                             defines->items[i].name, defines->items[i].value);
+    for (int i = 0; i < defines->count; i++)
+        if (!is_defined(&kernel->defines, defines->items[i].name))
+            error = error_append(error, "note: %s = %s was read from the tensors\n",
+                                 defines->items[i].name, defines->items[i].value);
     return error;
 }
 

@@ -83,6 +83,7 @@ static bool strip_trailer(Bytes *result) {
 }
 
 static tilec_error *run_worker(Arena *arena, char *const *words, Bytes input, Finished *finished) {
+    *finished = (Finished){.result = {"", 0}, .log = {"", 0}};
     int channels[CHANNELS], cause = 0;
     for (int i = 0; i < CHANNELS; i++)
         if ((channels[i] = open_channel()) < 0) cause = errno;
@@ -114,7 +115,7 @@ static tilec_error *with_log(tilec_error *error, Bytes log) {
 static tilec_error *explain_failure(Arena *arena, char **words, const Finished *failed) {
     const char *action = words[2], *target = words[3];
     char *probe_words[] = {words[0], words[1], "probe", words[3], NULL};
-    Finished probe = {0};
+    Finished probe;
     TRY(run_worker(arena, probe_words, (Bytes){0}, &probe));
     if (!probe.succeeded && !probe.signal) {
         tilec_error *error =
@@ -146,7 +147,7 @@ tilec_error *toolchain_run(const Toolchain *toolchain, Arena *arena, const char 
     for (; options && *options; options++) PUSH(arena, words, *options);
     PUSH(arena, words, NULL);
 
-    Finished finished = {0};
+    Finished finished;
     TRY(run_worker(arena, (char **)words.items, input, &finished));
     // Something outside killed it, so the input may well be fine.
     if (!finished.succeeded && finished.signal == SIGKILL)

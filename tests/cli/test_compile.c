@@ -73,9 +73,9 @@ START_TEST(each_format_is_written) {
 END_TEST
 
 START_TEST(every_spelling_of_a_target_gives_the_same_bytes) {
-    expect_status(
-        0, "export TILEC_CACHE_MAX_MB=0; for t in gfx1100 GFX1100 gfx1100:xnack-; do tilec axpy.tile --target $t -o $t || exit; "
-           "cmp $t gfx1100 || exit; done");
+    expect_status(0, "export TILEC_CACHE_MAX_MB=0; for t in gfx1100 GFX1100 gfx1100:xnack-; do "
+                     "tilec axpy.tile --target $t -o $t || exit; "
+                     "cmp $t gfx1100 || exit; done");
 }
 END_TEST
 

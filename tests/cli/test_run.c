@@ -176,13 +176,14 @@ START_TEST(check_makes_up_what_is_not_given) {
 }
 END_TEST
 
-// The wrapper stands for a faulty compiler: it turns each multiply-add into a subtraction.
+// The wrapper stands for a faulty compiler: it turns each addition into a subtraction.
 START_TEST(check_shows_a_wrong_result) {
-    write_text("worker", "#!/bin/sh\n[ $2 = hsaco ] || exec tilec-worker \"$@\"\n"
-                         "tilec-worker $1 asm $3 3>&1 | sed -e 's/v_add_f32/v_sub_f32/; "
-                         "s/v_dual_add_f32/v_dual_sub_f32/g; $d' | tilec-worker $1 assemble $3\n");
-    write_text("k.tile", "kernel k(x: f32[2, 2], w: f32[2, 2], out y: f32[2, 2]) grid(i: 1) { y[:, "
-                         ":] = x[:, :] + w[:, :]; }");
+    write_text("worker", "#!/bin/sh\n"
+                         "[ $2 = assemble ] || exec tilec-worker \"$@\"\n"
+                         "sed s/_add_f32/_sub_f32/g | tilec-worker \"$@\"\n");
+    write_text("k.tile", "kernel k(x: f32[2, 2], w: f32[2, 2], out y: f32[2, 2]) grid(i: 1) {\n"
+                         "    y[:, :] = x[:, :] + w[:, :];\n"
+                         "}");
     write_npy("x.npy", "<f4", "(2, 2)", FLOATS(0, 0, 3, 0));
     const char *output = expect_status(
         1, "chmod +x worker; TILEC_WORKER=./worker tilec check k.tile x=x.npy w=x.npy");

@@ -32,7 +32,7 @@ static const char *write_file(const char *name, const char *magic, int width, co
                               const char *data, size_t size) {
     size_t start = strlen(magic) + (*magic != 0), length = strlen(header);
     char *file = test_allocate(start + (size_t)width + length + size);
-    memcpy(file, magic, start);
+    stpcpy(file, magic);
     memcpy(file + start, &length, (size_t)width);
     memcpy(mempcpy(file + start + width, header, length), data, size);
     return test_write(name, file, start + (size_t)width + length + size);

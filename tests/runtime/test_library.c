@@ -75,6 +75,8 @@ START_TEST(misuse_is_an_error_of_its_kind) {
                 TILEC_ERROR_PROGRAM, "BAIS");
     expect_kind(tilec_compile_string(device, "kernel k(", NULL, &kernel), TILEC_ERROR_PROGRAM,
                 "<string>:1:");
+    expect_kind(tilec_compile_string(device, "error: internal fault", NULL, &kernel),
+                TILEC_ERROR_PROGRAM, "<string>:1:");
     expect_kind(tilec_compile_file(device, "none.tile", NULL, &kernel), TILEC_ERROR_PROGRAM,
                 "none.tile");
     ck_assert_ptr_null(kernel);

@@ -12,7 +12,22 @@ typedef struct {
     bool avoid_hazards;
     unsigned hazards; // found in the result
     const char *assembly;
+    float x[2]; // after one wave has run it
 } Job;
+
+static tilec_error *run_one_wave(const Decoded *decoded, float *x) {
+    SimLaunch launch = {.kernel = "k",
+                        .arguments = &x,
+                        .argument_bytes = sizeof x,
+                        .grid = {1, 1, 1},
+                        .block = {32, 1, 1},
+                        .buffers = &(SimBuffer){"x", x, 2 * sizeof *x, true},
+                        .buffer_count = 1};
+    SimResult result;
+    return sim_launch(decoded->module, &launch, &result)
+               ? NULL
+               : error_new(TILEC_ERROR_KERNEL, "%s", result.error.text);
+}
 
 static tilec_error *compile_and_scan(Arena *arena, void *context) {
     Job *job = context;
@@ -26,8 +41,9 @@ static tilec_error *compile_and_scan(Arena *arena, void *context) {
     TRY(code_object_decode(toolchain, arena, code, &decoded));
     job->hazards = sim_scan_hazards(decoded.module, NULL);
     job->assembly = test_format("%s", assembly.data);
+    tilec_error *error = job->x[0] ? run_one_wave(&decoded, job->x) : NULL;
     decoded_free(&decoded);
-    return NULL;
+    return error;
 }
 
 static const char *run_job(Job *job) {
@@ -57,6 +73,40 @@ START_TEST(a_chained_wmma_is_compiled_again_with_a_gap) {
     ck_assert_pstr_eq(run_job(&job), NULL);
     ck_assert_uint_eq(job.hazards, 0);
     assert_contains(job.assembly, "v[16:23]\n\tv_nop\n");
+}
+END_TEST
+
+// Both halves of a pair read before either writes, and that must stay so.
+START_TEST(a_hazardous_pair_is_split_and_keeps_its_meaning) {
+    static const struct {
+        const char *pair;
+        float v20, v21;
+    } cases[] = {
+        {"v_dual_add_f32 v20, v22, v23 :: v_dual_sub_f32 v21, v20, v21", 12, -1},
+        {"v_dual_add_f32 v20, v22, v21 :: v_dual_sub_f32 v21, v24, v23", 8, 4},
+        {"v_dual_add_f32 v20, v22, v21 :: v_dual_sub_f32 v21, v20, v23", 8, -5}, // no order will do
+    };
+    for (int i = 0; i < COUNT(cases); i++) {
+        const char *source = test_format(
+            KERNEL
+            "{ asm volatile(\"v_mov_b32 v20, 2.0\\nv_mov_b32 v21, 0x40400000\\n\""
+            "\"v_mov_b32 v23, 0x40e00000\\nv_mov_b32 v24, 0x41300000\\nv_mov_b32 v22, "
+            "0x40a00000\\n\""
+            "\"\\t%s\\nv_mov_b32 %%0, v20\\nv_mov_b32 %%1, v21\""
+            ": \"=v\"(x[0]), \"=v\"(x[1]) :: \"v20\", \"v21\", \"v22\", \"v23\", \"v24\"); }",
+            cases[i].pair);
+        for (int avoid = 0; avoid < 2; avoid++) {
+            Job job = {.target = "gfx1100", .source = source, .avoid_hazards = avoid, .x = {1}};
+            const char *error = run_job(&job);
+            if (avoid && i == 2) { // turning dual issue off does not reach inline assembly
+                assert_contains(error, "cannot compile without a hardware hazard");
+                continue;
+            }
+            ck_assert_pstr_eq(error, NULL);
+            ck_assert_uint_eq(job.hazards, avoid ? 0 : SIM_HAZARD_DUAL_ISSUE);
+            ck_assert(job.x[0] == cases[i].v20 && job.x[1] == cases[i].v21);
+        }
+    }
 }
 END_TEST
 
@@ -143,6 +193,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("runtime: toolchain");
     TCase *cases = tcase_create("toolchain");
     tcase_add_loop_test(cases, a_chained_wmma_is_compiled_again_with_a_gap, 0, 2);
+    tcase_add_test(cases, a_hazardous_pair_is_split_and_keeps_its_meaning);
     tcase_add_test(cases, comgr_3_gets_its_own_numbers);
     tcase_add_test(cases, a_failure_in_comgr_is_an_error_and_no_more);
     tcase_add_test(cases, missing_parts_are_named);
