@@ -100,6 +100,7 @@ static bool run_all(void *context) {
 
 Totals campaign_run(const Campaign *campaign) {
     Progress progress = {.campaign = campaign, .arena = arena_new()};
+    progress.runner.passes_only = campaign->passes_only;
     bool exhausted;
     if (!progress.arena || !arena_guard(progress.arena, run_all, &progress, &exhausted)) {
         fprintf(campaign->log, "out of memory\n");
@@ -114,7 +115,7 @@ bool campaign_replay(const char *source, FILE *log) {
     bool passed = true;
     for (int i = 0; i < COUNT(targets); i++) {
         Trial trial;
-        trial_run(targets[i], source, &trial);
+        trial_run(targets[i], source, false, &trial);
         if (trial.verdict == VERDICT_PASSED) continue;
         fprintf(log, "%s on %s:\n%s", verdict_names[trial.verdict], targets[i], trial.message);
         passed = false;

@@ -59,8 +59,8 @@ typedef struct {
     char message[4000];
 } Trial;
 
-// Runs in this process.
-void trial_run(const char *target, const char *source, Trial *trial);
+// Runs in this process. With `passes_only` it stops before comgr, which takes most of the time.
+void trial_run(const char *target, const char *source, bool passes_only, Trial *trial);
 // The first line of the message, without places and numbers.
 const char *trial_reason(Arena *arena, const Trial *trial);
 
@@ -68,6 +68,7 @@ const char *trial_reason(Arena *arena, const Trial *trial);
 typedef struct {
     pid_t child;
     int socket;
+    bool passes_only;
 } Runner;
 
 void runner_try(Runner *runner, const char *target, const char *source, Trial *trial);
@@ -84,6 +85,7 @@ typedef struct {
     int most_failures;  // it stops after this many
     const char *folder; // where failures are saved, shrunk; NULL to do neither
     FILE *log;
+    bool passes_only;
 } Campaign;
 
 // Each program counts once, under its worst verdict.

@@ -10,7 +10,7 @@ fuzz: $(BUILD)/tilec-fuzz
 	@mkdir -p $(BUILD)/fuzzed
 	TILEC_CACHE_DIR=$(BUILD)/fuzzed/cache $< --seed $(FUZZ_SEED) --count $(FUZZ_COUNT) --save $(BUILD)/fuzzed
 
-fuzz-planted:
-	tests/fuzz/planted.sh
+fuzz-planted: $(BUILD)/tilec-fuzz
+	tests/fuzz/planted.sh $(BUILD)
 
 -include $(BUILD)/tests/fuzz/driver/main.d

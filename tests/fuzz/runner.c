@@ -23,7 +23,7 @@ static bool receive_all(int socket, void *bytes, size_t length) {
     return recv(socket, bytes, length, MSG_WAITALL) == (ssize_t)length;
 }
 
-static _Noreturn void serve(int socket) {
+static _Noreturn void serve(int socket, bool passes_only) {
     signal(SIGALRM, SIG_DFL);
     Request request;
     for (bool open = true; open && receive_all(socket, &request, sizeof request);) {
@@ -32,7 +32,7 @@ static _Noreturn void serve(int socket) {
         if (open) {
             Trial trial;
             alarm(HANG_SECONDS);
-            trial_run(request.target, source, &trial);
+            trial_run(request.target, source, passes_only, &trial);
             alarm(0);
             open = send_all(socket, &trial, sizeof trial);
         }
@@ -50,7 +50,7 @@ static void start(Runner *runner) {
         exit(EXIT_FAILURE);
     }
     close(sockets[runner->child ? 1 : 0]);
-    if (!runner->child) serve(sockets[1]);
+    if (!runner->child) serve(sockets[1], runner->passes_only);
     runner->socket = sockets[0];
 }
 

@@ -1,19 +1,16 @@
 // A short seeded run of the differential fuzzer, and the programs with which it once found faults.
 #include "tests/fuzz/fuzz.h"
-#include "tests/reference.h"
+#include "tests/harness.h"
 
 #include <glob.h>
 
 enum { PROGRAMS = 40 };
 
-START_TEST(programs_are_valid) {
-    for (uint64_t seed = 1; seed <= 1000; seed++) {
-        Arena *arena = arena_new();
-        Built built = try_build(sample_source(arena, sample_generate(arena, seed)), NULL);
-        ck_assert_msg(built.kernel, "seed %d: %.2000s", (int)seed, built.messages);
-        arena_free(built.arena);
-        arena_free(arena);
-    }
+START_TEST(the_passes_take_any_program) {
+    Campaign campaign = {1000, 500, .most_failures = 3, .log = stderr, .passes_only = true};
+    Totals totals = campaign_run(&campaign);
+    ck_assert_int_eq(totals.programs[VERDICT_FAILED] + totals.programs[VERDICT_INVALID], 0);
+    ck_assert_int_lt(totals.programs[VERDICT_REFUSED], campaign.count / 50);
 }
 
 START_TEST(seeded_run) {
@@ -34,11 +31,11 @@ START_TEST(saved_cases) {
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("fuzz");
-    TCase *generator = tcase_create("generator"), *runs = tcase_create("runs");
-    tcase_add_test(generator, programs_are_valid);
+    TCase *passes = tcase_create("passes"), *runs = tcase_create("runs");
+    tcase_add_test(passes, the_passes_take_any_program);
     tcase_add_test(runs, seeded_run);
     tcase_add_test(runs, saved_cases);
-    suite_add_tcase(suite, generator);
+    suite_add_tcase(suite, passes);
     suite_add_tcase(suite, runs);
     return suite;
 }

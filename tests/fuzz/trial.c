@@ -1,4 +1,7 @@
 // One program on one chip: inputs as its first line describes them, then the comparison.
+#include "codegen/codegen.h"
+#include "ir/target.h"
+#include "passes/passes.h"
 #include "runtime/bind.h"
 #include "runtime/check.h"
 #include "support/basics.h"
@@ -97,13 +100,29 @@ static tilec_error *compare(Arena *arena, void *context) {
     return error;
 }
 
-static tilec_error *build_front(Arena *arena, void *context) {
-    const char *source = context;
+typedef struct {
+    const char *source;
+    const Target *target; // NULL to stop after the front end
+    Trial *trial;
+} Translating;
+
+static tilec_error *translate(Arena *arena, void *context) {
+    const Translating *t = context;
     Diagnostics diags = {.text.arena = arena};
-    const Program *program = frontend_parse(arena, &diags, "fuzzed", source, strlen(source), NULL);
+    const Program *program =
+        frontend_parse(arena, &diags, "fuzzed", t->source, strlen(t->source), NULL);
     const KernelOutline *outline = program ? program_find_kernel(program, &diags, NULL) : NULL;
-    if (outline && frontend_build(arena, &diags, program, outline, NULL, 0)) return NULL;
-    return error_from_diagnostics(&diags);
+    Kernel *kernel = outline ? frontend_build(arena, &diags, program, outline, NULL, 0) : NULL;
+    if (!kernel) return error_from_diagnostics(&diags);
+    t->trial->verdict = VERDICT_FAILED;
+    if (!t->target) return NULL;
+    PassOptions options = {.target = t->target,
+                           .fast_variant = strstr(t->source, "strides=rows"),
+                           .fast_math = strstr(t->source, "fast-math")};
+    t->trial->took_fast_variant = options.fast_variant;
+    if (!passes_run(kernel, &options, &diags)) return error_from_diagnostics(&diags);
+    codegen_hip(&(Text){.arena = arena}, &kernel, 1, &(CodegenOptions){0});
+    return NULL;
 }
 
 static tilec_error *compile_and_compare(const char *target, const char *source, Trial *trial) {
@@ -114,35 +133,27 @@ static tilec_error *compile_and_compare(const char *target, const char *source, 
     if (strstr(settings, "fast-math")) *next++ = "--fast-math";
     if (strstr(settings, "variant=general")) *next = "--variant=general";
 
-    // Devices last as long as the process, since each keeps a worker with comgr loaded.
-    static struct {
-        char chip[64];
-        tilec_device *device;
-    } opened[4];
-    int at = 0;
-    while (at < COUNT(opened) - 1 && opened[at].device && strcmp(opened[at].chip, chip) != 0) at++;
-    if (!opened[at].device) {
-        const char *device_options[] = {chip, "--sanitize", "--step-limit=20000000", NULL};
-        TRY(tilec_device_open("sim", device_options, &opened[at].device));
-        memcpy(opened[at].chip, chip, sizeof chip);
-    }
+    const char *device_options[] = {chip, "--sanitize", "--step-limit=20000000", NULL};
+    tilec_device *device;
+    TRY(tilec_device_open("sim", device_options, &device));
     Launch launch = {.settings = settings, .trial = trial};
-    TRY(tilec_compile_string(opened[at].device, source, options, &launch.kernel));
-    tilec_error *error = error_guard_briefly(compare, &launch);
+    device->simulation.seed = setting(&launch, "seed"); // the order in which waves take turns
+    tilec_error *error = tilec_compile_string(device, source, options, &launch.kernel);
+    if (!error) error = error_guard_briefly(compare, &launch);
     tilec_kernel_free(launch.kernel);
+    tilec_device_close(device);
     return error;
 }
 
-void trial_run(const char *target, const char *source, Trial *trial) {
+void trial_run(const char *target, const char *source, bool passes_only, Trial *trial) {
     *trial = (Trial){.verdict = VERDICT_INVALID};
-    tilec_error *error = error_guard_briefly(build_front, (void *)source);
-    if (!error) {
-        trial->verdict = VERDICT_FAILED;
-        error = compile_and_compare(target, source, trial);
-        if (!error) trial->verdict = VERDICT_PASSED;
-        if (error && tilec_error_get_kind(error) == TILEC_ERROR_PROGRAM)
-            trial->verdict = VERDICT_REFUSED;
-    }
+    Translating translating = {source, passes_only ? target_named(target) : NULL, trial};
+    tilec_error *error = error_guard_briefly(translate, &translating);
+    if (!error && !passes_only) error = compile_and_compare(target, source, trial);
+    if (!error)
+        trial->verdict = VERDICT_PASSED;
+    else if (trial->verdict == VERDICT_FAILED && tilec_error_get_kind(error) == TILEC_ERROR_PROGRAM)
+        trial->verdict = VERDICT_REFUSED;
     if (error) snprintf(trial->message, sizeof trial->message, "%s", tilec_error_message(error));
     tilec_error_free(error);
 }

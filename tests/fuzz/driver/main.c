@@ -4,9 +4,10 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-static const char usage[] = "usage: tilec-fuzz [--seed N] [--count N] [--failures N] [--save DIR]\n"
-                            "       tilec-fuzz --show [--seed N]    print one program\n"
-                            "       tilec-fuzz FILE.tile...         run saved programs again\n";
+static const char usage[] =
+    "usage: tilec-fuzz [--seed N] [--count N] [--failures N] [--save DIR] [--passes-only]\n"
+    "       tilec-fuzz --show [--seed N]    print one program\n"
+    "       tilec-fuzz FILE.tile...         run saved programs again\n";
 
 static bool replay(const char *path) {
     char *source = NULL;
@@ -30,10 +31,13 @@ static int show(uint64_t seed) {
 }
 
 int main(int count, char **words) {
-    static const struct option options[] = {
-        {"seed", required_argument, NULL, 's'},     {"count", required_argument, NULL, 'c'},
-        {"failures", required_argument, NULL, 'f'}, {"save", required_argument, NULL, 'o'},
-        {"show", no_argument, NULL, 'p'},           {0}};
+    static const struct option options[] = {{"seed", required_argument, NULL, 's'},
+                                            {"count", required_argument, NULL, 'c'},
+                                            {"failures", required_argument, NULL, 'f'},
+                                            {"save", required_argument, NULL, 'o'},
+                                            {"show", no_argument, NULL, 'p'},
+                                            {"passes-only", no_argument, NULL, 'q'},
+                                            {0}};
     Campaign campaign = {.first_seed = 1, .count = 100, .most_failures = 10, .log = stdout};
     bool only_show = false;
     for (int option; (option = getopt_long(count, words, "", options, NULL)) != -1;) {
@@ -42,6 +46,7 @@ int main(int count, char **words) {
         case 'c': campaign.count = (int)strtol(optarg, NULL, 10); break;
         case 'f': campaign.most_failures = (int)strtol(optarg, NULL, 10); break;
         case 'o': campaign.folder = optarg; break;
+        case 'q': campaign.passes_only = true; break;
         case 'p': only_show = true; break;
         default: fputs(usage, stderr); return 2;
         }
