@@ -161,7 +161,8 @@ template <int N, class T> DEVICE void read(T *x, const u8 *buffer, i32 offset, b
     split<N>(x, ((const Cell<N, T> *)(buffer + offset))->all);
     EACH(i, N) x[i] = where(mask, x[i], T(0));
 }
-template <int N, class T> DEVICE void read(T *x, const void *tensor, i64 offset, bool mask = true) {
+template <int N, class T, class Element>
+DEVICE void read(T *x, const Element *tensor, i64 offset, bool mask = true) {
     Cell<N, T> cell = {};
     if (mask) cell.all = ((const Cell<N, T> *)((const u8 *)tensor + offset))->all;
     split<N>(x, cell.all);
