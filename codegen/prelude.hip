@@ -107,6 +107,13 @@ template <> struct Unsigned<1> { using type = u8; };
 template <> struct Unsigned<2> { using type = u16; };
 template <class T> using Bits = typename Unsigned<sizeof(T)>::type;
 
+// LLVM may sink a matrix instruction or a permlane into a branch that only some lanes take, where
+// the other lanes' operands are stale. It cannot sink this.
+template <bool Pin, class V> DEVICE V pinned(V x) {
+    if constexpr (Pin) asm("" : "+v"(x));
+    return x;
+}
+
 // What lane (own ^ Mask) holds, or with a mask of 0 what the first lane does.
 template <int Mask, class T> DEVICE T shuffle(T x) {
     if constexpr (sizeof(T) == 8) {
@@ -118,7 +125,7 @@ template <int Mask, class T> DEVICE T shuffle(T x) {
         if constexpr (Mask == 0)
             word = __builtin_amdgcn_readfirstlane(word);
         else if constexpr (Mask == 16)
-            word = __builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xFEDCBA98, true, false);
+            word = pinned<true>(__builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xFEDCBA98, true, false));
         else
             word = __builtin_amdgcn_mov_dpp(word, 0x160 | Mask, 0xF, 0xF, true);
         return bits<T>(Bits<T>(word));
@@ -195,12 +202,6 @@ template <int N, class T> DEVICE void store(const T *x, Window w, i32 offset) {
         __builtin_amdgcn_raw_buffer_store_b64(bits<Vector<u32, 2>>(all), w, offset, 0, 0);
     if constexpr (bytes == 16)
         __builtin_amdgcn_raw_buffer_store_b128(bits<Vector<u32, 4>>(all), w, offset, 0, 0);
-}
-
-// LLVM may sink a matrix instruction into a branch that only some lanes take. It cannot sink this.
-template <bool Pin, class V> DEVICE V pinned(V x) {
-    if constexpr (Pin) asm("" : "+v"(x));
-    return x;
 }
 
 } // namespace tl
