@@ -3,6 +3,7 @@
 #include "runtime/check.h"
 #include "support/basics.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -115,15 +116,22 @@ static void draw_values(Inventor *inventor, const Round *round, int attempt, Giv
 // Within the limits, larger sizes are better; past them, smaller ones.
 static double merit(const Binding *binding) {
     const Kernel *ir = binding->instance->ir;
-    double product = 1, workgroups = 1, elements = 0;
-    for (int i = 0; i < ir->sizes.count; i++) product *= fmax(1, (double)binding->slots[i].i);
+    double product = 1, workgroups = 1, elements = 0, written = 0;
+    bool has_zero = false;
+    for (int i = 0; i < ir->sizes.count; i++) {
+        product *= fmax(1, (double)binding->slots[i].i);
+        has_zero |= binding->slots[i].i == 0;
+    }
     for (int axis = 0; axis < 3; axis++)
         workgroups *= fmax(1, (double)binding->slots[binding->instance->signature.grid[axis]].i);
     for (int i = 0; i < ir->arguments.count; i++) {
         if (!ir->arguments.items[i].is_tensor) continue;
         Tensor tensor = bound_shape(binding, i);
         elements += (double)tensor_elements(&tensor);
+        if (ir->arguments.items[i].mode != ARGUMENT_IN) written += (double)tensor_elements(&tensor);
     }
+    // Sizes such as an image smaller than its filter leave nothing to compare.
+    if (written == 0 && !has_zero) return -DBL_MAX;
     bool modest =
         workgroups <= MOST_WORKGROUPS && elements <= MOST_ELEMENTS && product <= MOST_SIZE_PRODUCT;
     return modest ? product : -product;
