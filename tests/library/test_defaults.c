@@ -1,0 +1,92 @@
+// Every kernel under examples/ with its defaults: `tilec check`, and its size on every chip.
+// `make test` only sees that each reaches the code generator; the rest needs `make test-library`.
+#include "tests/library/trials.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_KERNELS = 128, NAME_BYTES = 128, LDS_BYTES = 65536 };
+
+static const char *const targets[] = {"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150",
+                                      "gfx1151", "gfx1152", "gfx1200", "gfx1201"};
+
+typedef struct {
+    char path[NAME_BYTES], name[NAME_BYTES];
+} Example;
+
+// Files that only hold functions have none.
+static int list_kernels(Example examples[MOST_KERNELS]) {
+    glob_t paths;
+    glob("examples/*.tile", 0, NULL, &paths);
+    glob("examples/*/*.tile", GLOB_APPEND, NULL, &paths);
+    glob("examples/*/*/*.tile", GLOB_APPEND, NULL, &paths);
+    int count = 0;
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        FILE *file = fopen(paths.gl_pathv[i], "r");
+        for (char line[256]; file && fgets(line, sizeof line, file);) {
+            if (count == MOST_KERNELS) abort();
+            if (sscanf(line, "kernel %100[a-zA-Z0-9_]", examples[count].name) == 1)
+                snprintf(examples[count++].path, NAME_BYTES, "%s", paths.gl_pathv[i]);
+        }
+        if (!file || fclose(file)) abort();
+    }
+    globfree(&paths);
+    return count;
+}
+
+static Compiled *compile_kernel(const char *target, int index, const char *options) {
+    Example examples[MOST_KERNELS];
+    list_kernels(examples);
+    return compile(target, examples[index].path,
+                   test_format("--kernel=%s %s", examples[index].name, options));
+}
+
+START_TEST(reaches_the_code_generator) {
+    Compiled *kernel = compile_kernel(_i % 2 ? "gfx1201" : "gfx1100", _i, "--variant=fast");
+    assert_contains(emit(kernel, "hip", NULL), kernel->kernel->outline->name);
+}
+END_TEST
+
+START_TEST(passes_tilec_check) {
+    const char *error = try_check(compile_kernel(_i % 2 ? "gfx1201" : "gfx1100", _i / 2, ""), "");
+    ck_assert_msg(!error, "%.3000s", error);
+}
+END_TEST
+
+// Both variants.
+START_TEST(fits_without_spills) {
+    const char *target = targets[_i % COUNT(targets)];
+    size_t size;
+    const char *bytes =
+        emit(compile_kernel(target, _i / COUNT(targets), "--no-sanitize"), "hsaco", &size);
+    SimError why;
+    SimObject *object = sim_object_read(bytes, size, &why);
+    ck_assert_msg(object, "%s", why.text);
+    ck_assert_int_eq(sim_object_kernel_count(object), 2);
+    for (int i = 0; i < 2; i++) {
+        const SimKernel *kernel = sim_object_kernel(object, i);
+        ck_assert_msg(
+            kernel->lds_bytes <= LDS_BYTES && !kernel->vgpr_spills && !kernel->scratch_bytes,
+            "%s on %s: %u bytes of LDS, %u spilled registers, %u bytes of scratch", kernel->name,
+            target, kernel->lds_bytes, kernel->vgpr_spills, kernel->scratch_bytes);
+    }
+    sim_object_free(object);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Example examples[MOST_KERNELS];
+    int count = list_kernels(examples);
+    Suite *suite = suite_create("library: defaults");
+    TCase *checks = tcase_create("check"), *sizes = tcase_create("targets");
+    tcase_add_loop_test(checks, reaches_the_code_generator, 0, count);
+    if (is_wide()) {
+        tcase_add_loop_test(checks, passes_tilec_check, 0, 2 * count);
+        tcase_add_loop_test(sizes, fits_without_spills, 0, COUNT(targets) * count);
+    }
+    suite_add_tcase(suite, checks);
+    suite_add_tcase(suite, sizes);
+    return suite;
+}

@@ -1,0 +1,36 @@
+// Which combinations of a kernel's features to try.
+// `levels` says how many values each feature has, and ends with 0. Value 0 is the plain one.
+#ifndef TILEC_TESTS_LIBRARY_TRIALS_H
+#define TILEC_TESTS_LIBRARY_TRIALS_H
+
+#include "support/basics.h"
+#include "tests/kernels.h"
+
+enum { MOST_FEATURES = 12, MOST_LEVELS = 8 };
+
+typedef struct {
+    const char *target;
+    int level[MOST_FEATURES];
+} Trial;
+
+// Whether `make test-library` is running.
+bool is_wide(void);
+
+// The plain kernel, then each value of each feature alone, then if is_wide() a seeded mix in which
+// every two values of different features meet. Each runs on gfx1100 and on gfx1201.
+int trial_count(const int *levels);
+Trial trial_at(const int *levels, int index);
+
+// Compiles examples/NAME.tile for the trial's target.
+Compiled *compile_example(const Trial *trial, const char *name, const char *options, ...)
+    __attribute__((format(printf, 3, 4)));
+
+// A tensor argument that launch_present leaves out if the tensor is NULL.
+#define OPTIONAL(name) ((name) ? TENSOR(name) : (tilec_argument){0})
+void launch_present(Compiled *kernel, const tilec_argument *arguments, int count);
+
+Tensor *random_tensor(unsigned seed, Elem elem, int rank, const int64_t *shape);
+// Filled with NaN, or with -1 for integers, so that what a kernel leaves out shows.
+Tensor *poisoned_tensor(Elem elem, int rank, const int64_t *shape);
+
+#endif
