@@ -32,8 +32,8 @@ WORKER_DIR ?= $(abspath $(BUILD))
 .SECONDARY:
 .SECONDEXPANSION:
 .SUFFIXES:
-.PHONY: all help clean setup demo test suites test-sanitized test-threads test-models bench \
-    fuzz-readers format lint FORCE
+.PHONY: all help clean setup demo test suites test-library test-sanitized test-threads test-models \
+    bench fuzz-readers format lint FORCE
 
 all: $(BUILD)/tilec $(BUILD)/libtilec.so $(BUILD)/libtilec.a $(WORKER)
 
@@ -43,9 +43,10 @@ help:
 	@echo 'make demo             set up, build, and run attention against a reference'
 	@echo 'make test             set up, build, and run every suite'
 	@echo 'make suites           only run them; ONLY=sim or ONLY=cli/test_run picks some'
+	@echo 'make test-library     the kernel library in full: mixed features, every target'
 	@echo 'make test-sanitized   the suites under ASan and UBSan'
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
-	@echo 'make test-models      attention on a layer of GPT-2 (fetches PyTorch and the model)'
+	@echo 'make test-models      GPT-2 against PyTorch (fetches both)'
 	@echo 'make bench            speed of the simulator, of launching and of loading; hot loops'
 	@echo 'make fuzz             random programs against the reference: FUZZ_COUNT from FUZZ_SEED'
 	@echo 'make fuzz-planted     show that the fuzzer catches faults planted in a copy'
@@ -133,6 +134,12 @@ $(HOST_EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtilec.so
 	@mkdir -p $(@D)
 	$(LINK) $(WARNINGS) -Iruntime $< -L$(BUILD) -Wl,-rpath,'$$ORIGIN/../..' -ltilec -lm -o $@
 
+GPT2 := $(BUILD)/examples/gpt2/gpt2
+$(GPT2): $(wildcard examples/gpt2/*.[ch]) $(BUILD)/libtilec.so
+	@mkdir -p $(@D)
+	$(LINK) $(WARNINGS) -Iruntime $(filter %.c,$^) -L$(BUILD) -Wl,-rpath,'$$ORIGIN/../..' -ltilec \
+	    -ljansson -o $@
+
 # With every symbol visible, for the command and the tests.
 $(INTERNAL): $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
 	@rm -f $@
@@ -163,6 +170,12 @@ $(RUNS): run/%: $(BUILD)/tests/%
 	@$<
 $(filter run/runtime/% run/cli/% run/examples/%,$(RUNS)): $(BUILD)/tilec $(DOUBLES)
 run/runtime/test_library: $(BUILD)/libtilec.a $(HOST_EXAMPLES)
+run/library/test_gpt2: $(GPT2)
+
+# With TEST_WIDE set, these suites add the cases that take too long for `make test`.
+LIBRARY_RUNS := $(filter run/library/% run/fmha/%,$(RUNS))
+test-library: setup
+	@TEST_WIDE=1 $(MAKE) -s -k $(PARALLEL) --output-sync=target all $(LIBRARY_RUNS)
 
 # The sanitized builds share this one's cache, since comgr itself is not under test.
 SANITIZED = $(MAKE) -s -k $(PARALLEL) --output-sync=target CFLAGS='-O1 -g' TEST_CACHE=$(TEST_CACHE)
@@ -172,9 +185,10 @@ test-threads:
 	@+$(SANITIZED) BUILD=$(BUILD)/tsan SANITIZE=thread run/runtime/test_threads
 
 test-models: setup
-	@$(MAKE) -s $(PARALLEL) all
+	@$(MAKE) -s $(PARALLEL) all $(GPT2)
 	@scripts/setup.sh python models numpy torch transformers
 	$(DEPS)/models/bin/python tests/models/gpt2_attention.py $(BUILD)/tilec
+	$(DEPS)/models/bin/python tests/models/gpt2_decoding.py $(GPT2)
 
 include tests/fuzz/fuzz.mk
 

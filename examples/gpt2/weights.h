@@ -1,0 +1,27 @@
+// GPT-2's weights, read from a safetensors file onto the device.
+#ifndef GPT2_WEIGHTS_H
+#define GPT2_WEIGHTS_H
+
+#include "arrays.h"
+
+// A layer norm, or a linear map with a row of `weight` for each output.
+typedef struct {
+    Array weight, bias;
+} Affine;
+
+typedef struct {
+    Affine attention_norm, qkv, attention_out, mlp_norm, mlp_in, mlp_out;
+} Block;
+
+typedef struct {
+    Array words, positions; // `words` also turns the last state into logits
+    Block *blocks;
+    int block_count;
+    Affine final_norm;
+} Weights;
+
+// Matrices become f16. The residual stream is f32, and so is all that is added to it or scales it.
+Weights weights_read(tilec_device *device, const char *path);
+void weights_free(Weights *weights);
+
+#endif
