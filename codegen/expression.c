@@ -219,6 +219,7 @@ const char *definition_at(Emitter *e, const Op *op, const char *index) {
     case OP_WAVE: return "tl::uniform(__builtin_amdgcn_workitem_id_x() / 32)";
     case OP_WORKGROUP:
         return arena_printf(e->arena, "__builtin_amdgcn_workgroup_id_%c()", 'x' + op->index);
+    case OP_FRESH: return call(e, "tl::fresh", value_at(e, op->args[0], index));
     case OP_TABLE: return table_entry(e, op, index);
     case OP_PICK: return value_at(e, op->args[0], table_entry(e, op, index));
     case OP_BROADCAST:

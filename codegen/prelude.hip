@@ -136,6 +136,10 @@ template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
 }
 template <class T> DEVICE T uniform(T x) { return shuffle<0>(x); }
 DEVICE bool any_lane(bool x) { return __builtin_amdgcn_ballot_w32(x) != 0; }
+template <class T> DEVICE T fresh(T x) {
+    asm volatile("" : "+v"(x));
+    return x;
+}
 DEVICE void hold() { __builtin_amdgcn_sched_barrier(0); }
 
 DEVICE void full_barrier() {

@@ -120,7 +120,8 @@ struct Op {
     // Set by the passes.
     const MatrixInstruction *matrix; // a product's; its `axis` is the one that lanes run along
     bool parked;                     // a relayout that waits in LDS until each use
-    bool often_one;                  // a multiplication whose second operand is often 1
+    bool edge;          // a loop that runs the few trips that need bounds checks or masks
+    bool often_one;     // a multiplication whose second operand is often 1
     const Op *deferred; // of a multiplication that is left to its users: the one that reduces it
     bool of_products;   // a combine whose operand came from matrix instructions: no NaN signals
     const int *table;

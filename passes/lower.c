@@ -70,14 +70,22 @@ static void lower_next_turn(Builder *b, Op *var, int versions) {
     build_set(b, var, build_select(b, wraps, build_i32(b, 0), next));
 }
 
-static void lower_block(Lowerer *l, Block *result, const Block *block);
+static void lower_block(Lowerer *l, Block *result, const Block *block, bool afresh);
+
+// What is derived from the lane from here on is computed again, not kept in registers from before.
+static void start_afresh(Lowerer *l) {
+    l->lane = build(&l->b, OP_FRESH, l->lane->type, l->lane, NULL, NULL);
+    l->lane = by_constant(&l->b, OP_AND, l->lane, LANES - 1);
+    l->lane->name = "lane";
+}
 
 static Op *lower_alike(Lowerer *l, const Op *op) {
     Op *copy = l->lowered.to[op->id] = build_copy(&l->b, op);
     map_operands(&l->lowered, copy);
     copy->type = op->code == OP_VAR ? words_type(own_part(op->type)) : own_part(op->type);
-    lower_block(l, &copy->body, &op->body);
-    lower_block(l, &copy->otherwise, &op->otherwise);
+    lower_block(l, &copy->body, &op->body, op->edge);
+    lower_block(l, &copy->otherwise, &op->otherwise, false);
+    if (op_is_loop(op)) start_afresh(l);
     return copy;
 }
 
@@ -111,15 +119,18 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     }
 }
 
-static void lower_block(Lowerer *l, Block *result, const Block *block) {
+static void lower_block(Lowerer *l, Block *result, const Block *block, bool afresh) {
     Block *outer = l->b.block;
+    Op *lane = l->lane;
     l->b.block = result;
+    if (afresh) start_afresh(l);
     FOR_EACH_OP (op, block) {
         l->b.span = op->span;
         Op *value = l->lowered.to[op->id] = lower_op(l, op);
         if (value && !value->name && value->code != OP_REPACK) value->name = op->name;
     }
     l->b.block = outer;
+    l->lane = lane;
 }
 
 // Workgroups start in the order of their hardware index. Sweeping `swizzle` rows at a time makes
@@ -168,7 +179,7 @@ bool lower_to_threads(Kernel *kernel, Diagnostics *diags) {
     }
     if (kernel->swizzle > 1 && kernel->grid_rank > 1) swizzle_grid(&l);
     l.prints = build_var(&l.b, "prints", build_i32(&l.b, 0));
-    lower_block(&l, &body, &kernel->body);
+    lower_block(&l, &body, &kernel->body, false);
     kernel->body = body;
     return simplify(kernel, diags);
 }

@@ -4,9 +4,12 @@
 // Below this, rounding a product moves it by 1/16 at most, so exp2 of the error stays near 1.
 static const float MODERATE = 0x1p20F;
 
-// Builds into the body of `if (any lane has a true condition)`.
-static Builder in_case_any(Builder *b, Op *condition) {
-    Op *needed = build_unary(b, OP_ANY_LANE, condition);
+static Op *any_lane(Builder *b, Opcode comparison, Op *x, Op *y) {
+    return build_unary(b, OP_ANY_LANE, build_binary(b, comparison, x, y));
+}
+
+// Builds into the body of `if (needed)`.
+static Builder in_case(Builder *b, Op *needed) {
     Op *branch = build(b, OP_IF, type_scalar(ELEM_NONE), needed, NULL, NULL);
     Builder inside = {b->kernel, &branch->body, b->span};
     // Keeps LLVM from turning the branch into selects.
@@ -34,7 +37,14 @@ Op *lower_often_one(Lowerer *l, const Op *op) {
         if (!size) continue;
         Op *by = register_at(b, factors->args[0], factor);
         Op *var = build_var(b, "rescaled", build_pick(b, x, members, size));
-        Builder inside = in_case_any(b, build_binary(b, OP_NE, by, build_f32(b, 1)));
+        Builder inside = in_case(b, any_lane(b, OP_NE, by, build_f32(b, 1)));
+        // Two multiplications issue together only if they read the factor from different registers.
+        Op *copies[] = {build_fill(&inside, by, 1),
+                        build(&inside, OP_FRESH, by->type, by, NULL, NULL)};
+        copies[1] = build_fill(&inside, copies[1], 1);
+        int *in_turn = new_table(b, size);
+        for (int r = 0; r < size; r++) in_turn[r] = r % 2;
+        by = build_pick(&inside, build_concat(&inside, copies, 2), in_turn, size);
         build_set(&inside, var, build_binary(&inside, OP_MUL, build_get(&inside, var), by));
         parts[groups++] = build_get(b, var);
     }
@@ -75,14 +85,14 @@ void lower_deferred(Lowerer *l, const Op *op) {
     Op *size = build_unary(b, OP_ABS, largest);
     Op *unsafe = build_unary(b, OP_NOT, build_binary(b, OP_LT, build_f32(b, 0), scale));
     for (int r = 0; r < register_count(largest); r++) {
-        Op *huge = build_binary(b, OP_LE, build_f32(b, MODERATE), register_at(b, size, r));
+        Op *huge = any_lane(b, OP_LE, build_f32(b, MODERATE), register_at(b, size, r));
         unsafe = build_binary(b, OP_OR, unsafe, huge);
     }
     Op *values = build_var(b, op->name ? op->name : "unscaled", x);
     Op *left = build_var(b, "scale_left", scale), *maxima = build_var(b, "largest", largest);
 
     Builder outside = *b;
-    *b = in_case_any(b, unsafe);
+    *b = in_case(b, unsafe);
     Op *scaled = build_binary(b, OP_MUL, x, scale);
     build_set(b, maxima, combine_in_thread(l, reduction, scaled));
     build_set(b, values, scaled);

@@ -260,8 +260,11 @@ static Op *visit(Builder *b, Op *loop, void *context) {
     int stages = loop->stages;
     // A single trip has nothing to overlap with.
     if (!s.long_edge) loop->stages = 0;
+    loop->edge = true;
     if (first != loop->args[0]) clone_loop(&s, &c->copies, loop->args[0], first);
-    clone_loop(&s, &c->copies, first, last)->stages = stages;
+    Op *steady = clone_loop(&s, &c->copies, first, last);
+    steady->stages = stages;
+    steady->edge = false;
     for (const Saving *saving = s.savings.items; saving < s.savings.items + s.savings.count;
          saving++) {
         Op *copy = c->copies.to[saving->op->id];
