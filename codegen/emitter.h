@@ -23,6 +23,7 @@ const char *string_literal(Arena *arena, const char *text);
 typedef struct {
     const char *name; // of its variable, or of a table that no formula gives
     bool inlined;     // written out where it is used
+    const Op *only_user;
 } Spelling;
 
 typedef struct {

@@ -51,6 +51,7 @@ void choose_inlined(Emitter *e) {
         const Op *op = order->ops.items[at];
         const Use *own = &uses[op->id];
         bool inlined = e->spellings[op->id].inlined = can_inline(e, op, uses);
+        if (place_of(order, op)->uses == 1) e->spellings[op->id].only_user = own->user;
         if (op->code == OP_SET) uses[op->args[0]->id].next_set = at;
         for (int i = 0; i < op->arg_count; i++) {
             if (!op->args[i]) continue;

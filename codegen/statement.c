@@ -79,13 +79,9 @@ static void emit_combine(Emitter *e, const Op *op) {
 
 // Is the result only added to by the next step of its product? Then that one holds it in place.
 static bool is_continued(const Emitter *e, const Op *op) {
-    const Place *place = place_of(&e->order, op);
-    for (int at = place->position + 1; place->uses == 1 && at < e->order.ops.count; at++) {
-        const Op *next = e->order.ops.items[at];
-        if (next->code == OP_MMA)
-            return next->args[2] == op && place_of(&e->order, next)->block == place->block;
-    }
-    return false;
+    const Op *user = e->spellings[op->id].only_user;
+    return user && user->code == OP_MMA && user->args[2] == op &&
+           place_of(&e->order, user)->block == place_of(&e->order, op)->block;
 }
 
 static void emit_mma(Emitter *e, const Op *op) {

@@ -57,7 +57,7 @@ static double product_cycles(Estimator *e, const Op *op) {
         words[i] = e->values[op->args[i]->id].in_lds ? words_of(op->args[i]->type) / steps : 0;
     int fragment = layout_size(op->matrix->operand, LEVEL_REGISTER) * elem_bytes(op->matrix->a) / 4;
     int position = place_of(&e->order, op)->position;
-    hold(e->registers, min_int(words[0], words[1]) + 2 * fragment, position, position);
+    hold(e->registers, min_int(words[0], words[1]) + max_int(2 * fragment, 16), position, position);
     int sums = layout_size(e->kernel->target->family->accumulator, LEVEL_REGISTER);
     return (double)type_registers(op->type) / sums * steps * op->matrix->cycles;
 }

@@ -40,6 +40,7 @@ int *register_offsets(const Lowerer *l, const Layout *layout, Subset subset,
 Op *positions_on(Lowerer *l, const Layout *layout, Subset subset, int axis);
 // True where a register is not padding on any of the axes in the bit set; NULL if none is.
 Op *within_shape(Lowerer *l, Type type, Subset subset, unsigned axes);
+Op *without_padding(Lowerer *l, Op *x, Type type, Subset subset, unsigned axes, Op *filler);
 // True in one of the threads that hold each element, or with `lanes` false in all such lanes of one
 // wave; NULL if there are no others.
 Op *first_replica(Lowerer *l, const Layout *layout, bool lanes);
@@ -55,6 +56,8 @@ Op *lower_relayout(Lowerer *l, const Op *op);
 // The part of a reduction that needs no other lane.
 Op *combine_in_thread(Lowerer *l, const Op *op, Op *x);
 Op *lower_reduction(Lowerer *l, const Op *op);
+
+// ---- lower_product.c
 Op *lower_product(Lowerer *l, const Op *op);
 // Is this load left to the product that uses it, to read piece by piece?
 bool read_by_product(const Lowerer *l, const Op *load);

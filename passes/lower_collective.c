@@ -1,12 +1,9 @@
-// Lowers what the lanes of a wave do together: exchanges, reductions and products.
-#include "ir/family.h"
+// Lowers what the lanes of a wave do together: exchanges and reductions.
 #include "passes/exchange.h"
 #include "passes/lower.h"
 #include "support/basics.h"
 
 #include <math.h>
-
-enum { MAX_READ_AHEAD = 64 }; // registers
 
 static Op *shuffle(Builder *b, Op *x, int bit) {
     Op *op = build(b, OP_SHUFFLE, x->type, x, NULL, NULL);
@@ -59,11 +56,6 @@ static Op *neutral(Builder *b, Opcode combine, Elem elem) {
     return build_const(b, elem, (Scalar){.i = value});
 }
 
-static Op *without_padding(Lowerer *l, Op *x, Type type, Subset subset, unsigned axes, Op *filler) {
-    Op *mask = within_shape(l, type, subset, axes);
-    return mask ? build_select(&l->b, mask, x, filler) : x;
-}
-
 Op *combine_in_thread(Lowerer *l, const Op *op, Op *x) {
     Builder *b = &l->b;
     Type from = op->args[0]->type;
@@ -95,60 +87,4 @@ Op *lower_reduction(Lowerer *l, const Op *op) {
         if (from->type.layout->level[LEVEL_LANE].at[bit].axis == op->axis)
             x = build_binary(b, op->combine, x, shuffle(b, x, bit));
     return x;
-}
-
-bool read_by_product(const Lowerer *l, const Op *load) {
-    if (load->code != OP_LOAD || !is_buffer_access(load) || place_of(&l->order, load)->uses != 1)
-        return false;
-    // Staging puts the two operands' loads right before their product.
-    const Place *place = place_of(&l->order, load);
-    for (int at = place->position + 1; at < l->order.ops.count; at++) {
-        const Op *next = l->order.ops.items[at];
-        if (place_of(&l->order, next)->block != place->block || opcode_has_effect(next->code))
-            return false;
-        if (next->code == OP_PRODUCT) return next->args[0] == load || next->args[1] == load;
-    }
-    return false;
-}
-
-// One step along k of an operand. Padding is zeroed, since the instruction reads it.
-static Op *operand_step(Lowerer *l, const Op *operand, int step, int steps) {
-    Builder *b = &l->b;
-    int count = type_registers(operand->type) / steps;
-    Op *x = read_by_product(l, operand)
-                ? lower_load(l, operand, step * count, count)
-                : build_slice(b, mapped(&l->lowered, (Op *)operand), step * count, count);
-    // A load has already zeroed its padding.
-    if (operand->code != OP_LOAD)
-        x = without_padding(l, x, operand->type, register_range(l, step * count, count), ~0U,
-                            build_zero(b, operand->type.elem));
-    return build_words(b, x);
-}
-
-Op *lower_product(Lowerer *l, const Op *op) {
-    Builder *b = &l->b;
-    // The hardware's b is the operand whose outer axis the lanes run along.
-    const Op *sides[2] = {op->args[1 - op->axis], op->args[op->axis]};
-    Elem first = sides[0]->type.elem, second = sides[1]->type.elem;
-    int steps = ceil_div(op->args[0]->type.shape[1], op->matrix->depth);
-    Op *sum = mapped(&l->lowered, op->args[2]);
-    if (!sum) sum = build_fill(b, build_zero(b, op->type.elem), type_registers(op->type));
-    // LLVM would start all the reads at once, and spill; this lets it start as many as there is
-    // room for.
-    int words = 0;
-    for (int i = 0; i < 2; i++)
-        if (read_by_product(l, sides[i]))
-            words += type_registers(sides[i]->type) * elem_bytes(first) / 4 / steps;
-    int together =
-        max_int(min_int(b->kernel->spare_registers, MAX_READ_AHEAD) / max_int(words, 1), 1);
-    for (int step = 0; step < steps; step++) {
-        if (words && step > 0 && step % together == 0)
-            build_op(b, OP_HOLD, type_scalar(ELEM_NONE), 0);
-        Op *a = operand_step(l, sides[0], step, steps);
-        sum = build(b, OP_MMA, sum->type, a, operand_step(l, sides[1], step, steps), sum);
-        sum->matrix = matrix_instruction(b->kernel->target, first, second, op->type.elem,
-                                         op->packed, op->args[0]->type.shape[1]);
-        sum->index = (first == ELEM_I8) | (second == ELEM_I8) << 1;
-    }
-    return sum;
 }

@@ -91,3 +91,8 @@ Op *first_replica(Lowerer *l, const Layout *layout, bool lanes) {
 Op *lane_bit_set(Lowerer *l, int bit) {
     return by_constant(&l->b, OP_NE, by_constant(&l->b, OP_AND, l->lane, 1 << bit), 0);
 }
+
+Op *without_padding(Lowerer *l, Op *x, Type type, Subset subset, unsigned axes, Op *filler) {
+    Op *mask = within_shape(l, type, subset, axes);
+    return mask ? build_select(&l->b, mask, x, filler) : x;
+}

@@ -121,6 +121,7 @@ static int find_liftable(const Block *accesses, const SharedLayout *plain, Lift 
 
 // Tries each skew for each bit in turn; with -1 the bit stays in its place.
 static void consider_lifts(Choice *choice, Type type, const SharedLayout *plain) {
+    static const int skews[] = {-1, VECTOR_BYTES, 2 * VECTOR_BYTES, 4 * VECTOR_BYTES};
     Lift lifts[MAX_LIFTS], lifted[MAX_LIFTS];
     int count = find_liftable(choice->accesses, plain, lifts);
     Choice local = {choice->accesses, *plain, total_cycles(choice->accesses, plain)};
@@ -128,8 +129,8 @@ static void consider_lifts(Choice *choice, Type type, const SharedLayout *plain)
         improved = false;
         for (int changed = 0; changed < count; changed++) {
             int best = lifts[changed].skew;
-            for (int skew = -VECTOR_BYTES; skew < LINE_BYTES; skew += VECTOR_BYTES) {
-                lifts[changed].skew = skew;
+            for (int s = 0; s < COUNT(skews); s++) {
+                lifts[changed].skew = skews[s];
                 int used = 0;
                 for (int i = 0; i < count; i++)
                     if (lifts[i].skew >= 0) lifted[used++] = lifts[i];
@@ -137,7 +138,7 @@ static void consider_lifts(Choice *choice, Type type, const SharedLayout *plain)
                     shared_layout_rows(type, plain->inner, type.shape[plain->inner], lifted, used);
                 if (!consider(&local, &trial)) continue;
                 improved = true;
-                best = skew;
+                best = lifts[changed].skew;
             }
             lifts[changed].skew = best;
         }
