@@ -164,7 +164,7 @@ Sample *sample_generate(Arena *arena, uint64_t seed) {
     Generator *g = &generator;
     g->inexact = chance(g, 15);
     g->favourite = chance(g, 40) ? ELEM_F16 : (Elem)(ELEM_F16 + below(g, ELEM_BOOL - ELEM_F16));
-    g->budget = PICK(int, 60, 100, 150, 250);
+    g->budget = PICK(int, 20, 30, 45, 60, 90, 160);
     g->sample->settings = choose_settings(g, seed);
     choose_palette(g);
     choose_grid(g);

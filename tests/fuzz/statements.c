@@ -198,7 +198,7 @@ static void leave_loop(Generator *g) {
 
 static void loop(Generator *g) {
     if (any_variable(g) < 0 || chance(g, 30)) declare_variable(g, next_type(g), chance(g, 25));
-    const char *counter = new_name(g, 'i');
+    const char *counter = new_name(g, 'j');
     if (chance(g, 22)) {
         add_line(g, FORMAT("var %s = -1;", counter), NULL);
         add_line(g, FORMAT("while %s < min(%s, 3) { %s += 1;", counter, position(g), counter),

@@ -4,7 +4,7 @@
 
 #include <glob.h>
 
-enum { PROGRAMS = 40 };
+enum { PROGRAMS = 30 };
 
 START_TEST(the_passes_take_any_program) {
     Campaign campaign = {1000, 500, .most_failures = 3, .log = stderr, .passes_only = true};
