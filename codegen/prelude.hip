@@ -107,7 +107,7 @@ template <> struct Unsigned<1> { using type = u8; };
 template <> struct Unsigned<2> { using type = u16; };
 template <class T> using Bits = typename Unsigned<sizeof(T)>::type;
 
-// LLVM may sink a matrix instruction or a permlane into a branch that only some lanes take, where
+// LLVM may sink an instruction that reads other lanes into a branch that only some lanes take, where
 // the other lanes' operands are stale. It cannot sink this.
 template <bool Pin, class V> DEVICE V pinned(V x) {
     if constexpr (Pin) asm("" : "+v"(x));
@@ -127,12 +127,12 @@ template <int Mask, class T> DEVICE T shuffle(T x) {
         else if constexpr (Mask == 16)
             word = pinned<true>(__builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xFEDCBA98, true, false));
         else
-            word = __builtin_amdgcn_mov_dpp(word, 0x160 | Mask, 0xF, 0xF, true);
+            word = pinned<true>(__builtin_amdgcn_mov_dpp(word, 0x160 | Mask, 0xF, 0xF, true));
         return bits<T>(Bits<T>(word));
     }
 }
 template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
-    return __builtin_amdgcn_ds_swizzle(x, (31 & ~(1 << Bit)) | Value << Bit << 5);
+    return pinned<true>(__builtin_amdgcn_ds_swizzle(x, (31 & ~(1 << Bit)) | Value << Bit << 5));
 }
 template <class T> DEVICE T uniform(T x) { return shuffle<0>(x); }
 DEVICE bool any_lane(bool x) { return __builtin_amdgcn_ballot_w32(x) != 0; }

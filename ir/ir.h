@@ -164,6 +164,9 @@ typedef struct {
     const Target *target;
     bool fast_variant, fast_math;
     int lds_bytes;
+    // Of one workgroup, with each loop taken as a fixed number of trips: the cycles of all its
+    // waves, and its products' multiply-adds, or where it has none the elements that it loads.
+    double estimated_cycles, estimated_work;
     int spare_registers; // estimated, where they are fewest
 } Kernel;
 

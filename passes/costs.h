@@ -23,6 +23,7 @@ double arithmetic_cost(const Op *op);
 
 typedef struct {
     double cycles; // of all waves together
+    double work;   // as Kernel.estimated_work
     int registers, lds_bytes;
 } Estimate;
 

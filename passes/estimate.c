@@ -171,12 +171,16 @@ Estimate estimate_kernel(const Kernel *kernel) {
     e.registers = NEW_ARRAY(kernel->arena, int, count + 2);
     e.lds = NEW_ARRAY(kernel->arena, int, count + 2);
     Cycles sum = {0};
+    double multiplied = 0, loaded = 0;
     FOR_EACH_OP (op, &e.order.ops) {
         const Place *place = place_of(&e.order, op);
         if (!place->uses && opcode_is_pure(op->code)) continue;
         note_value(&e, op);
         Cycles own = cycles_of(&e, op);
         double weight = WEIGHTS[min_int(place->loops, COUNT(WEIGHTS) - 1)];
+        double elements = weight * (double)type_elements(op->type);
+        if (op->code == OP_PRODUCT) multiplied += elements * op->args[0]->type.shape[1];
+        if (op->code == OP_LOAD && is_tensor_access(op)) loaded += elements;
         sum = (Cycles){sum.alu + weight * own.alu, sum.lds + weight * own.lds,
                        sum.global + weight * own.global, sum.waiting + weight * own.waiting};
     }
@@ -188,6 +192,6 @@ Estimate estimate_kernel(const Kernel *kernel) {
         if (value->holder == op && !value->computable && !value->in_lds)
             hold(e.registers, words_of(op->type), value->first, value->last);
     }
-    return (Estimate){cycles * kernel->threads / LANES, SPARE_REGISTERS + peak(e.registers, count),
-                      peak(e.lds, count)};
+    return (Estimate){cycles * kernel->threads / LANES, multiplied > 0 ? multiplied : loaded,
+                      SPARE_REGISTERS + peak(e.registers, count), peak(e.lds, count)};
 }

@@ -180,7 +180,9 @@ bool infer_layouts(Kernel *kernel, Diagnostics *diags) {
     Plan plan = s.products.count ? plan_with_products(&s) : plan_without_products(&s);
     *kernel = assign_layouts(kernel->arena, kernel, &s.order, &plan);
     remove_dead_code(kernel);
-    kernel->spare_registers =
-        register_budget(kernel->target, plan.waves) - estimate_kernel(kernel).registers;
+    Estimate estimate = estimate_kernel(kernel);
+    kernel->spare_registers = register_budget(kernel->target, plan.waves) - estimate.registers;
+    kernel->estimated_cycles = estimate.cycles;
+    kernel->estimated_work = estimate.work;
     return true;
 }
