@@ -169,6 +169,7 @@ suites: $(filter run/$(ONLY)%,$(RUNS))
 $(RUNS): run/%: $(BUILD)/tests/%
 	@$<
 $(filter run/runtime/% run/cli/% run/examples/%,$(RUNS)): $(BUILD)/tilec $(DOUBLES)
+run/fmha/test_interface: $(HOST_EXAMPLES) $(DOUBLES)
 run/runtime/test_library: $(BUILD)/libtilec.a $(HOST_EXAMPLES)
 run/library/test_gpt2: $(GPT2)
 

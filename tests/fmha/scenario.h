@@ -1,0 +1,72 @@
+// One call of attention, described by what differs from a small plain one.
+#ifndef TILEC_TESTS_FMHA_SCENARIO_H
+#define TILEC_TESTS_FMHA_SCENARIO_H
+
+#include "support/basics.h"
+#include "tests/kernels.h"
+
+typedef enum { RUN_FORWARD, RUN_BOTH_WAYS, RUN_DECODE } Run;
+// Rows of an odd length take the general variant.
+typedef enum { STORED_BNHD, STORED_BHND, STORED_PACKED, STORED_ODD } Storage;
+typedef enum { SPREAD_NONE, SPREAD_FULL, SPREAD_BROADCAST } Spread;
+
+enum { MOST_SEQUENCES = 5 };
+
+// Zero is the default everywhere.
+typedef struct {
+    const char *name;
+    Run run;
+    Elem type, cache_type, out_type, bias_type;
+    int batch, heads, key_heads, queries, keys, head_size, value_size;
+    Storage storage;
+    bool v_columns, without_lse;
+
+    bool varlen;        // `batch` sequences lie end to end
+    bool cache_lengths; // decoding uses key_lengths
+    int query_lengths[MOST_SEQUENCES], key_lengths[MOST_SEQUENCES];
+    int page_size, splits;
+
+    bool causal, top_left, window, alibi, sinks;
+    int left, right;
+    Spread bias, mask;
+    double softcap, dropout_p;
+    double logit; // if not 0, every logit is near it
+
+    bool atomic, precise;
+    int tile_queries, tile_keys;
+} Scenario;
+
+typedef struct {
+    int entry, first_query, queries, key_entry, first_key, keys;
+} Sequence;
+
+// Tensors have the axes [batch, head, row, column], however they are stored.
+typedef struct {
+    Scenario scenario; // with the defaults filled in
+    Sequence sequences[MOST_SEQUENCES];
+    int longest_query, longest_key;
+    double scale, p_scale, o_scale;
+    Tensor *q, *k, *v, *dout, *bias, *mask, *slopes, *sinks;
+    Tensor *o, *lse, *kept, *dq, *dk, *dv, *dbias, *dsinks; // they start as NaN
+    tilec_fmha_options options;
+} Attention;
+
+// With the sanitizer on.
+tilec_device *open_simulator(const char *target);
+Attention *attention_new(tilec_device *device, Scenario scenario);
+void attention_give_workspace(Attention *attention, tilec_fmha_pass pass);
+void attention_run(Attention *attention);
+// Fails the test unless every result is within twice the error of the plain computation.
+void attention_verify(const Attention *attention);
+// All of the above.
+Attention *check_scenario(const char *target, Scenario scenario);
+
+// The tensor as it is.
+DLTensor *as_dlpack(const Tensor *tensor);
+// Adds a case named gfx1100 (family 0) or gfx1201. Its tests get that name from family_target.
+TCase *family_case(Suite *suite, int family);
+const char *family_target(void);
+// Whether `make test-library` runs the suite, and so wants every case on both families.
+bool is_wide_run(void);
+
+#endif
