@@ -33,11 +33,16 @@ static int lane_offset(const Op *op, const SharedLayout *layout, int lane) {
     return shared_offset(layout, &position);
 }
 
+typedef struct {
+    double cycles;
+    bool conflicts;
+} Cost;
+
 // LDS serves as many lanes at a time as a line has room for. Lanes that want different words of one
 // bank take turns.
-static double access_cycles(const Op *op, const SharedLayout *layout) {
+static void add_cost(Cost *cost, const Op *op, const SharedLayout *layout) {
     Type tile = access_type(op);
-    if (!tile.layout) return 1;
+    if (!tile.layout) return;
     int length = shared_vector_length(op, layout);
     int bytes = max_int(length * elem_bytes(tile.elem), 4), together = LINE_BYTES / bytes;
     int words[LANES], cycles = 0;
@@ -50,39 +55,41 @@ static double access_cycles(const Op *op, const SharedLayout *layout) {
             if (twin == lane) most = max_int(most, ++turns[words[lane] % BANKS]);
         }
         cycles += most;
+        cost->conflicts |= most > 1;
     }
     // Each instruction counts too, so that wide accesses win where the cycles are the same.
-    return (cycles + 0.5) * type_registers(tile) / length;
-}
-
-static double total_cycles(const Block *accesses, const SharedLayout *layout) {
-    double cycles = 0;
-    for (int i = 0; i < accesses->count && i < MAX_JUDGED; i++)
-        cycles += access_cycles(accesses->items[i], layout);
-    return cycles;
+    cost->cycles += (cycles + 0.5) * type_registers(tile) / length;
 }
 
 typedef struct {
     const Block *accesses;
     SharedLayout best;
-    double cycles;
+    Cost cost;
 } Choice;
 
 static bool consider(Choice *choice, const SharedLayout *layout) {
-    double cycles = total_cycles(choice->accesses, layout);
-    bool better =
-        cycles < choice->cycles || (cycles == choice->cycles && layout->bytes < choice->best.bytes);
+    Cost cost = {0};
+    for (int i = 0; i < choice->accesses->count && i < MAX_JUDGED; i++)
+        add_cost(&cost, choice->accesses->items[i], layout);
+    bool better = cost.cycles < choice->cost.cycles ||
+                  (cost.cycles == choice->cost.cycles && layout->bytes < choice->best.bytes);
     if (choice->best.bytes && !better) return false;
     choice->best = *layout;
-    choice->cycles = cycles;
+    choice->cost = cost;
     return true;
+}
+
+static Choice choice_from(const Block *accesses, const SharedLayout *first) {
+    Choice choice = {.accesses = accesses};
+    consider(&choice, first);
+    return choice;
 }
 
 // Lets each address bit above the line flip any of the bits that pick a vector within it.
 static void consider_swizzles(Choice *choice, SharedLayout plain) {
     int bytes = plain.bytes;
     plain.bytes = round_up(bytes, LINE_BYTES);
-    Choice local = {choice->accesses, plain, total_cycles(choice->accesses, &plain)};
+    Choice local = choice_from(choice->accesses, &plain);
     for (bool improved = true; improved;) {
         improved = false;
         for (int from = LINE_BITS; from < OFFSET_BITS && 1 << from < bytes; from++) {
@@ -95,7 +102,7 @@ static void consider_swizzles(Choice *choice, SharedLayout plain) {
         }
     }
     // Its addresses take more registers, so a tie is not enough.
-    if (local.cycles < choice->cycles) consider(choice, &local.best);
+    if (local.cost.cycles < choice->cost.cycles) consider(choice, &local.best);
 }
 
 // The bits of the row number in which lanes that are served together differ.
@@ -119,31 +126,40 @@ static int find_liftable(const Block *accesses, const SharedLayout *plain, Lift 
     return count;
 }
 
-// Tries each skew for each bit in turn; with -1 the bit stays in its place.
-static void consider_lifts(Choice *choice, Type type, const SharedLayout *plain) {
+static SharedLayout with_lifts(Type type, int inner, const Lift *lifts, int count) {
+    Lift lifted[MAX_LIFTS];
+    int used = 0;
+    for (int i = 0; i < count; i++)
+        if (lifts[i].skew >= 0) lifted[used++] = lifts[i];
+    return shared_layout_rows(type, inner, type.shape[inner], lifted, used);
+}
+
+// With a skew of -1, the bit stays in its place.
+static bool improve_lift(Choice *choice, Type type, Lift *lifts, int count, Lift *changed) {
     static const int skews[] = {-1, VECTOR_BYTES, 2 * VECTOR_BYTES, 4 * VECTOR_BYTES};
-    Lift lifts[MAX_LIFTS], lifted[MAX_LIFTS];
-    int count = find_liftable(choice->accesses, plain, lifts);
-    Choice local = {choice->accesses, *plain, total_cycles(choice->accesses, plain)};
-    for (bool improved = true; improved;) {
-        improved = false;
-        for (int changed = 0; changed < count; changed++) {
-            int best = lifts[changed].skew;
-            for (int s = 0; s < COUNT(skews); s++) {
-                lifts[changed].skew = skews[s];
-                int used = 0;
-                for (int i = 0; i < count; i++)
-                    if (lifts[i].skew >= 0) lifted[used++] = lifts[i];
-                SharedLayout trial =
-                    shared_layout_rows(type, plain->inner, type.shape[plain->inner], lifted, used);
-                if (!consider(&local, &trial)) continue;
-                improved = true;
-                best = lifts[changed].skew;
-            }
-            lifts[changed].skew = best;
-        }
+    int before = changed->skew, best = before;
+    for (int i = 0; i < COUNT(skews); i++) {
+        changed->skew = skews[i];
+        SharedLayout trial = with_lifts(type, choice->best.inner, lifts, count);
+        if (consider(choice, &trial)) best = skews[i];
     }
-    consider(choice, &local.best);
+    changed->skew = best;
+    return best != before;
+}
+
+// Improves one bit at a time. That can get stuck, so it starts from each bit in turn if need be.
+static void consider_lifts(Choice *choice, Type type, const SharedLayout *plain) {
+    Lift lifts[MAX_LIFTS];
+    int count = find_liftable(choice->accesses, plain, lifts);
+    for (int start = 0; start < count; start++) {
+        Choice local = choice_from(choice->accesses, plain);
+        for (int i = 0; i < count; i++) lifts[i].skew = -1;
+        for (int i = start, unchanged = 0; unchanged < count; i++)
+            unchanged =
+                improve_lift(&local, type, lifts, count, &lifts[i % count]) ? 1 : unchanged + 1;
+        consider(choice, &local.best);
+        if (!local.cost.conflicts) return;
+    }
 }
 
 // Anything but plain rows takes arithmetic for each vector, unless the accesses stay in one place.
@@ -183,17 +199,16 @@ static SharedLayout best_layout(const Memory *buffer, const Block *accesses, boo
             least = cost;
         }
     }
-    Choice choice = {.accesses = accesses};
     int row = type.shape[inner], vector = VECTOR_BYTES / elem_bytes(type.elem);
     const SharedLayout plain = shared_layout_rows(type, inner, row, NULL, 0);
-    consider(&choice, &plain);
+    Choice choice = choice_from(accesses, &plain);
     for (int pad = 0; !tight && pad <= vector && 2 * pad <= row; pad += vector) {
         SharedLayout padded = shared_layout_rows(type, inner, round_up(row, vector) + pad, NULL, 0);
         if (2 * row >= vector) consider(&choice, &padded);
     }
     if (!stay_in_place(accesses)) return choice.best;
     if (!tight) consider_lifts(&choice, type, &plain);
-    if (is_power_of_two(row)) consider_swizzles(&choice, plain);
+    if (choice.cost.conflicts && is_power_of_two(row)) consider_swizzles(&choice, plain);
     return choice.best;
 }
 

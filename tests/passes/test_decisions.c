@@ -1,0 +1,193 @@
+// What the passes decide, read from the IR that they leave.
+#include "codegen/codegen.h"
+#include "ir/order.h"
+#include "ir/shared_layout.h"
+#include "ir/target.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+#include "support/basics.h"
+#include "tests/reference.h"
+
+#include <string.h>
+
+static const char *const chips[] = {"gfx1100", "gfx1201"};
+
+typedef struct {
+    Kernel *kernel;
+    Order order;
+    bool compiled;
+    const char *messages;
+    const Op *steady; // the last loop that is not an edge, or NULL
+} Lowered;
+
+// `source` is a program, or a path.
+static Lowered lower(const char *chip, const char *source, const char *defines) {
+    Lowered l = {.kernel = strchr(source, '{') ? must_build(source, defines)
+                                               : build_file(source, NULL, 0, defines).kernel};
+    Diagnostics diags = {.text.arena = l.kernel->arena};
+    PassOptions options = {.target = target_named(chip), .fast_variant = true, .fast_math = true};
+    l.compiled = passes_run(l.kernel, &options, &diags);
+    l.messages = text_string(&diags.text);
+    l.order = order_of(l.kernel);
+    FOR_EACH_OP (op, &l.order.ops) {
+        if (op->code == OP_FOR && !op->edge) l.steady = op;
+    }
+    return l;
+}
+
+// In the steady loop, or with `loop` NULL anywhere.
+static int count_ops(const Lowered *l, const Op *loop, Opcode code) {
+    int count = 0;
+    FOR_EACH_OP (op, &l->order.ops)
+        count += op->code == code && (!loop || order_inside(&l->order, op, loop));
+    return count;
+}
+
+static int most_versions(const Kernel *kernel) {
+    int most = 0;
+    for (int i = 0; i < kernel->memories.count; i++)
+        most = max_int(most, kernel->memories.items[i]->versions);
+    return most;
+}
+
+START_TEST(only_keys_and_values_are_stored_to_lds) {
+    const char *const settings[] = {"D=64", "D=128", "DT=bf16 CAUSAL=true"};
+    Lowered l = lower(chips[_i % 2], "examples/attention.tile", settings[_i / 2]);
+    FOR_EACH_OP (op, &l.order.ops) {
+        if (op->code != OP_WRITE || !is_buffer_access(op)) continue;
+        const char *name = op->access->memory->name;
+        ck_assert_msg(strcmp(name, "k") == 0 || strcmp(name, "v") == 0, "'%s' is in LDS", name);
+    }
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_WRITE), 2);
+    ck_assert_int_le(count_ops(&l, l.steady, OP_BARRIER), 2);
+}
+
+// Nothing like attention: the second product takes the first's result transposed.
+START_TEST(any_chain_of_products_stays_in_registers) {
+    Lowered l = lower(
+        chips[_i],
+        "kernel k(x: f16[N, 32], w: f16[32, 64], y: f16[N, 48], out z: f32[64, 48]) grid(g: 1) {\n"
+        "    let weights = w[:, :];\n"
+        "    var sum: f32[64, 48] = 0;\n"
+        "    for i in 0 .. N step 32 {\n"
+        "        let hidden = f16(max(x[i +: 32, :] @ weights, 0));\n"
+        "        sum += hidden.T @ y[i +: 32, :];\n"
+        "    }\n"
+        "    z = sum;\n"
+        "}",
+        NULL);
+    ck_assert(l.compiled);
+    FOR_EACH_OP (op, &l.order.ops) {
+        if (is_buffer_access(op)) ck_assert_str_ne(op->access->memory->name, "hidden");
+    }
+}
+
+START_TEST(the_steady_loop_checks_nothing) {
+    Lowered l = lower(chips[_i], "examples/attention.tile", "CAUSAL=true");
+    FOR_EACH_OP (op, &l.order.ops) {
+        if (op->code == OP_LT || op->code == OP_LE)
+            ck_assert(!op->type.rank || !order_inside(&l.order, op, l.steady));
+    }
+    ck_assert_int_eq(count_ops(&l, NULL, OP_FOR), 2);
+}
+
+START_TEST(a_left_window_adds_a_loop_before) {
+    Lowered l = lower(
+        "gfx1100",
+        "kernel k(x: f32[N], first: i32, out y: f32[64]) grid(g: 1) {\n"
+        "    var sum: f32[64] = 0;\n"
+        "    for i in 0 .. N step 64 { sum += where(i + iota(64) >= first, x[i +: 64], 0); }\n"
+        "    y = sum;\n"
+        "}",
+        NULL);
+    ck_assert_int_eq(count_ops(&l, NULL, OP_FOR), 3);
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_SELECT), 0);
+}
+
+START_TEST(each_stage_is_a_version) {
+    Lowered l = lower("gfx1100", "examples/matmul.tile", test_format("BK=16 STAGES=%d", _i));
+    ck_assert_int_eq(most_versions(l.kernel), _i);
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_BARRIER), _i == 1 ? 2 : 1);
+    ck_assert_str_eq(l.messages, "");
+}
+
+START_TEST(a_depth_that_does_not_fit_is_lowered) {
+    // A stage is two tiles of 8 KiB and a little padding, so three fit in 64 KiB.
+    Lowered l = lower("gfx1100", "examples/matmul.tile", "STAGES=8");
+    ck_assert(l.compiled);
+    ck_assert_int_eq(most_versions(l.kernel), 3);
+    assert_contains(l.messages, "note: pipeline(8) needs");
+    assert_contains(l.messages, "the depth is lowered to 3");
+}
+
+static const char two_buffers[] =
+    "kernel k<APART = true>(x: f32[2, 100, 100], out y: f32[2, 100, 100]) grid(g: 1) {\n"
+    "    shared first: f32[100, 100] = x[0, :, :];\n"
+    "    if APART { y[0, :, :] = first.T; }\n"
+    "    shared second: f32[100, 100] = x[1, :, :];\n"
+    "    if !APART { y[0, :, :] = first.T; }\n"
+    "    y[1, :, :] = second.T;\n"
+    "}";
+
+START_TEST(buffers_reuse_space) {
+    Lowered l = lower("gfx1100", two_buffers, NULL);
+    ck_assert(l.compiled);
+    ck_assert_int_lt(l.kernel->lds_bytes, 44000);
+}
+
+START_TEST(an_overflow_lists_the_buffers) {
+    Lowered l = lower("gfx1100", two_buffers, "APART=false");
+    ck_assert(!l.compiled);
+    assert_contains(l.messages, "but a workgroup on gfx1100 has 65536");
+    assert_contains(l.messages, "'first', f32[100, 100], takes 40000 bytes");
+    assert_contains(l.messages, "'second', f32[100, 100], takes 40000 bytes");
+}
+
+START_TEST(stores_that_move_on_need_no_barrier) {
+    const char *source = "kernel k<STEP = 64>(x: f32[N], out y: f32[N]) grid(g: 1) {\n"
+                         "    for i in 0 .. N step STEP { y[i +: 64] = x[i +: 64] + i; }\n"
+                         "}";
+    Lowered apart = lower("gfx1100", source, NULL),
+            overlapping = lower("gfx1100", source, "STEP=32");
+    ck_assert_int_eq(count_ops(&apart, apart.steady, OP_BARRIER), 0);
+    ck_assert_int_eq(count_ops(&overlapping, overlapping.steady, OP_BARRIER), 1);
+}
+
+START_TEST(the_fast_variant_assumes_only_what_it_uses) {
+    const Argument *arguments =
+        lower("gfx1100", "examples/attention.tile", NULL).kernel->arguments.items;
+    ck_assert_str_eq(arguments[0].name, "q");
+    ck_assert_int_eq(arguments[0].fast.align, 8);
+    ck_assert_int_eq(arguments[0].fast.reach[2], 128);
+    ck_assert_str_eq(arguments[5].name, "lse");
+    ck_assert_int_eq(arguments[5].fast.align, 1);
+}
+
+START_TEST(the_hip_keeps_the_authors_names) {
+    Kernel *kernel = lower("gfx1201", "examples/attention.tile", NULL).kernel;
+    Text hip = {.arena = kernel->arena};
+    codegen_hip(&hip, &kernel, 1, &(CodegenOptions){0});
+    const char *const names[] = {" queries[", " acc[",  " top[", " total[",
+                                 " peak[",    " keep[", " p[",   "i32 n = "};
+    for (int i = 0; i < COUNT(names); i++) assert_contains(text_string(&hip), names[i]);
+    assert_contains(text_string(&hip), "__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(");
+    ck_assert_ptr_null(strstr(text_string(&hip), "#include"));
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("passes/decisions");
+    TCase *tests = tcase_create("decisions");
+    tcase_add_loop_test(tests, only_keys_and_values_are_stored_to_lds, 0, 6);
+    tcase_add_loop_test(tests, any_chain_of_products_stays_in_registers, 0, COUNT(chips));
+    tcase_add_loop_test(tests, the_steady_loop_checks_nothing, 0, COUNT(chips));
+    tcase_add_test(tests, a_left_window_adds_a_loop_before);
+    tcase_add_loop_test(tests, each_stage_is_a_version, 1, 5);
+    tcase_add_test(tests, a_depth_that_does_not_fit_is_lowered);
+    tcase_add_test(tests, buffers_reuse_space);
+    tcase_add_test(tests, an_overflow_lists_the_buffers);
+    tcase_add_test(tests, stores_that_move_on_need_no_barrier);
+    tcase_add_test(tests, the_fast_variant_assumes_only_what_it_uses);
+    tcase_add_test(tests, the_hip_keeps_the_authors_names);
+    suite_add_tcase(suite, tests);
+    return suite;
+}

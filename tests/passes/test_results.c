@@ -1,0 +1,95 @@
+// The numbers that come out where a pass takes a shortcut or a detour.
+#include "support/basics.h"
+#include "tests/kernels.h"
+
+#include <math.h>
+
+static const char *const chips[] = {"gfx1100", "gfx1201"};
+
+enum { ROWS = 16, DEPTH = 16, COLUMNS = 80 };
+
+// The log of the sum of exp(scale * a @ b) along each row, kept stable by a running maximum.
+static const char log_sum_exp[] =
+    "kernel k(a: f16[16, 16], b: f16[16, N], scale: f32, out y: f32[16]) grid(g: 1) {\n"
+    "    var top: f32[16] = -inf;\n"
+    "    var total: f32[16] = 0;\n"
+    "    for n in 0 .. N step 32 {\n"
+    "        let s = where((n + iota(32))[none, :] < N, (a @ b[:, n +: 32]) * scale, -inf);\n"
+    "        let peak = max(top, max(s, axis = 1));\n"
+    "        total = total * exp(top - peak) + sum(exp(s - peak[:, none]), axis = 1);\n"
+    "        top = peak;\n"
+    "    }\n"
+    "    y = top + log(total);\n"
+    "}";
+
+static double plain_log_sum_exp(const double *row, const double *b, double scale) {
+    double logits[COLUMNS] = {0}, top = -INFINITY, total = 0;
+    for (int n = 0; n < COLUMNS; n++) {
+        for (int k = 0; k < DEPTH; k++) logits[n] += scale * row[k] * b[k * COLUMNS + n];
+        top = fmax(top, logits[n]);
+    }
+    for (int n = 0; n < COLUMNS; n++) total += exp(logits[n] - top);
+    return top + log(total);
+}
+
+START_TEST(a_folded_scale_may_be_huge_or_negative) {
+    static const float scales[] = {0.3F, -0.3F, 0, 7.7e4F, 3.3e12F, -3.3e12F};
+    Tensor *a = tensor_fill_random(tensor_new(ELEM_F16, SHAPE(ROWS, DEPTH)), 1);
+    Tensor *b = tensor_fill_random(tensor_new(ELEM_F16, SHAPE(DEPTH, COLUMNS)), 2);
+    Tensor *y = tensor_new(ELEM_F32, SHAPE(ROWS));
+    Compiled *kernel = compile(chips[_i], log_sum_exp, "--fast-math");
+    assert_contains(emit(kernel, "hip", NULL), "largest_quiet<16>(");
+    for (int i = 0; i < COUNT(scales); i++) {
+        launch(kernel,
+               ARGUMENTS(TENSOR(a), TENSOR(b), tilec_real_argument("scale", scales[i]), TENSOR(y)));
+        double expected[ROWS];
+        for (size_t row = 0; row < ROWS; row++)
+            expected[row] =
+                plain_log_sum_exp(tensor_values(a) + row * DEPTH, tensor_values(b), scales[i]);
+        // Logits reach about 16 times the scale, and f32 keeps 24 bits of them.
+        assert_close(y, expected, 16 * 0x1p-21 * fmax(fabsf(scales[i]), 1));
+    }
+}
+
+// 96 KiB has to change its layout, and be indexed, through 64 KiB of LDS.
+START_TEST(a_tile_larger_than_lds_goes_through_in_slabs) {
+    enum { HEIGHT = 192, WIDTH = 128, SHIFT = 37 };
+    const char *source =
+        "kernel k(x: i32[192, 128], shift: i32, out y: i32[128, 192]) grid(g: 1) threads(512) {\n"
+        "    var t: i32[192, 128] = x;\n"
+        "    y = t.T + t[shift +: 192, :].T;\n"
+        "}";
+    double *values = doubles_new((int64_t)HEIGHT * WIDTH),
+           *expected = doubles_new((int64_t)HEIGHT * WIDTH);
+    for (int i = 0; i < HEIGHT * WIDTH; i++) {
+        values[i] = i;
+        expected[i % WIDTH * HEIGHT + i / WIDTH] =
+            i + (i / WIDTH + SHIFT < HEIGHT ? i + SHIFT * WIDTH : 0);
+    }
+    Tensor *x = tensor_fill(tensor_new(ELEM_I32, SHAPE(HEIGHT, WIDTH)), values);
+    Tensor *y = tensor_new(ELEM_I32, SHAPE(WIDTH, HEIGHT));
+    launch(compile(chips[_i], source, ""),
+           ARGUMENTS(TENSOR(x), tilec_integer_argument("shift", SHIFT), TENSOR(y)));
+    assert_close(y, expected, 0);
+}
+
+START_TEST(staged_operands_meet_no_bank_conflicts) {
+    Tensor *a = tensor_new(ELEM_F16, SHAPE(128, 128)), *b = tensor_new(ELEM_F16, SHAPE(128, 128));
+    Tensor *c = tensor_new(ELEM_F16, SHAPE(128, 128));
+    Compiled *kernel = compile(chips[_i % 2], "examples/matmul.tile",
+                               _i / 2 ? "--stats -DTRANS_B=true" : "--stats");
+    launch(kernel, ARGUMENTS(TENSOR(a), TENSOR(b), TENSOR(c)));
+    ck_assert_uint_gt(kernel->stats.mix.lds_cycles, 0);
+    ck_assert_uint_eq(kernel->stats.mix.lds_conflict_cycles, 0);
+    ck_assert_uint_eq(kernel->stats.mix.lds_narrow_accesses, 0);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("passes/results");
+    TCase *tests = tcase_create("results");
+    tcase_add_loop_test(tests, a_folded_scale_may_be_huge_or_negative, 0, COUNT(chips));
+    tcase_add_loop_test(tests, a_tile_larger_than_lds_goes_through_in_slabs, 0, COUNT(chips));
+    tcase_add_loop_test(tests, staged_operands_meet_no_bank_conflicts, 0, 2 * COUNT(chips));
+    suite_add_tcase(suite, tests);
+    return suite;
+}
