@@ -73,12 +73,16 @@ static int first_fit(const Lives *lives) {
 }
 
 bool place_buffers(Kernel *kernel) {
-    Order order = order_of(kernel);
-    Lives roomy = find_lives(kernel, &order, true), tight = find_lives(kernel, &order, false);
+    // The pipeliner asks several times for each loop.
+    Kernel scratch = *kernel;
+    scratch.arena = arena_child(kernel->arena);
+    Order order = order_of(&scratch);
+    Lives roomy = find_lives(&scratch, &order, true), tight = find_lives(&scratch, &order, false);
     int least = first_fit(&tight);
     kernel->lds_bytes = first_fit(&roomy);
     if (kernel->lds_bytes > max_int(least, COMFORTABLE_BYTES))
         kernel->lds_bytes = first_fit(&tight);
+    arena_free(scratch.arena);
     return kernel->lds_bytes <= kernel->target->lds_bytes;
 }
 

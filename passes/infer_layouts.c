@@ -8,7 +8,13 @@
 #include <math.h>
 
 enum {
-    MAX_REFINEMENTS = 96,     // trials, so that the time stays linear in the program
+    // Operations to go through, over all trials, so that the search takes about as long for any
+    // size.
+    SEARCH_BUDGET = 60000,
+    MAX_REFINEMENTS = 96,
+    // LLVM's time grows faster than the code, and nothing this large could stay in registers.
+    MAX_ELEMENTS_PER_THREAD = 2048,
+    MAX_UNROLLED = 100000,
     ELEMENTS_PER_THREAD = 16, // in a kernel without products
     USUAL_WAVES = 4,
     REGISTER_MARGIN = 8, // for the estimate's error
@@ -24,7 +30,7 @@ typedef struct {
     Kernel *kernel;
     Order order;
     Block products;
-    int refinements;
+    int refinements, budget;
 } Search;
 
 static int register_budget(const Target *target, int waves) {
@@ -32,7 +38,8 @@ static int register_budget(const Target *target, int waves) {
     return min_int(MAX_REGISTERS, share - share % target->register_granule) - REGISTER_MARGIN;
 }
 
-static Candidate judge(const Search *s, Plan plan) {
+static Candidate judge(Search *s, Plan plan) {
+    s->budget -= s->order.ops.count;
     Arena *scratch = arena_child(s->kernel->arena);
     Kernel trial = assign_layouts(scratch, s->kernel, &s->order, &plan);
     Estimate estimate = estimate_kernel(&trial);
@@ -93,10 +100,11 @@ static Plan uniform_plan(const Search *s, int waves, int lane_axis, bool square,
     return plan;
 }
 
-static Candidate best_uniform(const Search *s, int waves) {
+static Candidate best_uniform(Search *s, int waves) {
     Candidate best = {0};
     for (int lane_axis = 0; lane_axis < 2; lane_axis++)
-        for (int square = 0; square <= (waves > 1); square++) {
+        for (int square = 0; square <= (waves > 1) && (s->budget >= 0 || !best.plan.waves);
+             square++) {
             Candidate candidate = judge(s, uniform_plan(s, waves, lane_axis, square, false));
             keep_better(&best, candidate);
             if (candidate.spills)
@@ -106,7 +114,7 @@ static Candidate best_uniform(const Search *s, int waves) {
 }
 
 static bool try_change(Search *s, Candidate *best, int index, ProductPlan change) {
-    if (s->refinements++ >= MAX_REFINEMENTS) return false;
+    if (s->refinements++ >= MAX_REFINEMENTS || s->budget < 0) return false;
     Plan plan = best->plan;
     plan.products = arena_copy(s->kernel->arena, plan.products,
                                (size_t)s->products.count * sizeof(ProductPlan));
@@ -148,8 +156,11 @@ static bool worth_trying(const Search *s, int waves) {
 
 static Plan plan_with_products(Search *s) {
     Candidate best = {0};
-    for (int waves = 1; waves <= MAX_WAVES; waves++)
+    // The likeliest counts first, in case the budget runs out.
+    for (int i = 0; i < MAX_WAVES && (s->budget >= 0 || !best.plan.waves); i++) {
+        int waves = (USUAL_WAVES - 1 + i) % MAX_WAVES + 1;
         if (worth_trying(s, waves)) keep_better(&best, best_uniform(s, waves));
+    }
     for (bool improved = true; improved;) {
         improved = false;
         for (int i = 0; i < s->products.count; i++) improved |= refine_product(s, &best, i);
@@ -157,7 +168,7 @@ static Plan plan_with_products(Search *s) {
     return best.plan;
 }
 
-static Plan plan_without_products(const Search *s) {
+static Plan plan_without_products(Search *s) {
     if (s->kernel->threads) return (Plan){.waves = s->kernel->threads / LANES};
     int64_t largest = 1;
     FOR_EACH_OP (op, &s->order.ops) {
@@ -167,19 +178,43 @@ static Plan plan_without_products(const Search *s) {
     while (plan.waves < 2 * USUAL_WAVES &&
            largest > (int64_t)plan.waves * LANES * ELEMENTS_PER_THREAD)
         plan.waves *= 2;
-    while (plan.waves < MAX_WAVES && judge(s, plan).spills) plan.waves *= 2;
+    while (plan.waves < MAX_WAVES && s->budget >= 0 && judge(s, plan).spills) plan.waves *= 2;
     return plan;
 }
 
+// Before there are layouts, this goes by the least that any could give each thread.
+static bool check_unrolled_size(const Kernel *kernel, const Order *order, Diagnostics *diags) {
+    int threads = kernel->threads ? kernel->threads : MAX_WAVES * LANES, total = 0;
+    FOR_EACH_OP (op, &order->ops) {
+        int own = op->type.layout ? type_registers(op->type)
+                                  : ceil_div((int)type_elements(op->type), threads);
+        if (own > MAX_ELEMENTS_PER_THREAD) {
+            diag_error(diags, op->span,
+                       "this %s gives each of %d threads %d elements; the limit is %d",
+                       type_string(kernel->arena, op->type), threads, own, MAX_ELEMENTS_PER_THREAD);
+            diag_help(diags, "use smaller tiles or more threads");
+            return false;
+        }
+        total += own;
+    }
+    if (total <= MAX_UNROLLED) return true;
+    diag_error(diags, kernel->span, "'%s' unrolls to %d operations in each thread; the limit is %d",
+               kernel->name, total, MAX_UNROLLED);
+    diag_help(diags, "use smaller tiles or more threads, or a loop in place of repeated code");
+    return false;
+}
+
 bool infer_layouts(Kernel *kernel, Diagnostics *diags) {
-    (void)diags;
-    Search s = {.kernel = kernel, .order = order_of(kernel)};
+    Search s = {.kernel = kernel, .order = order_of(kernel), .budget = SEARCH_BUDGET};
+    if (!check_unrolled_size(kernel, &s.order, diags)) return false;
     FOR_EACH_OP (op, &s.order.ops) {
         if (op->code == OP_PRODUCT) PUSH(kernel->arena, s.products, op);
     }
     Plan plan = s.products.count ? plan_with_products(&s) : plan_without_products(&s);
     *kernel = assign_layouts(kernel->arena, kernel, &s.order, &plan);
     remove_dead_code(kernel);
+    Order result = order_of(kernel);
+    if (!check_unrolled_size(kernel, &result, diags)) return false;
     Estimate estimate = estimate_kernel(kernel);
     kernel->spare_registers = register_budget(kernel->target, plan.waves) - estimate.registers;
     kernel->estimated_cycles = estimate.cycles;

@@ -30,7 +30,7 @@ typedef struct {
     Diagnostics *diags;
     Order order;
     Step *steps;
-    OpMap copies;
+    OpMap copies, landed;
     int *stores; // to each buffer
     Op *loop;
     Block body;
@@ -217,11 +217,11 @@ static void mark_staged_loads(const Pipeliner *p) {
 }
 
 // Each load that has landed for this very trip becomes a read of its variable, at the top.
-static void take_landed(const Pipeliner *p, Builder *b, OpMap *landed, int lead) {
+static void take_landed(const Pipeliner *p, Builder *b, int lead) {
     FOR_EACH_OP (op, &p->body) {
         if (!is_fetch(p, op) || (step_of(p, op)->staged && lead > 0)) continue;
-        landed->to[op->id] = build_get(b, step_of(p, op)->next);
-        landed->to[op->id]->name = op->name;
+        p->landed.to[op->id] = build_get(b, step_of(p, op)->next);
+        p->landed.to[op->id]->name = op->name;
     }
 }
 
@@ -248,15 +248,14 @@ static void pipeline_loop(Pipeliner *p, Builder *before) {
 
     Block body = {0};
     Builder b = {p->kernel, &body, loop->span};
-    OpMap landed = op_map(p->kernel);
-    take_landed(p, &b, &landed, lead);
+    take_landed(p, &b, lead);
     store_ahead(p, &b, trip_after(p, &b, loop, lead, true), true, lead);
     fetch(p, &b, trip_after(p, &b, loop, lead + 1, true), true);
     fetch(p, &b, trip_after(p, &b, loop, 1, true), false);
     build_op(&b, OP_HOLD, type_scalar(ELEM_NONE), 0);
     const Place *place = place_of(&p->order, loop);
     for (int at = place->position + 1; at <= place->end; at++)
-        map_operands(&landed, p->order.ops.items[at]);
+        map_operands(&p->landed, p->order.ops.items[at]);
     FOR_EACH_OP (op, &p->body) {
         if (op->code != OP_STORE || !step_of(p, op)->staged) build_append(&b, op);
     }
@@ -264,12 +263,14 @@ static void pipeline_loop(Pipeliner *p, Builder *before) {
     loop->body = body;
 }
 
-static void survey(Pipeliner *p) {
-    Kernel *kernel = p->kernel;
-    p->order = order_of(kernel);
-    p->steps = NEW_ARRAY(kernel->arena, Step, kernel->op_count);
-    p->copies = op_map(kernel);
-    p->stores = NEW_ARRAY(kernel->arena, int, kernel->memories.count);
+static void survey(Pipeliner *p, Arena *arena) {
+    Kernel scratch = *p->kernel;
+    scratch.arena = arena;
+    p->order = order_of(&scratch);
+    p->steps = NEW_ARRAY(arena, Step, scratch.op_count);
+    p->copies = op_map(&scratch);
+    p->landed = op_map(&scratch);
+    p->stores = NEW_ARRAY(arena, int, scratch.memories.count);
     FOR_EACH_OP (op, &p->order.ops) {
         if (!is_buffer_access(op)) continue;
         // An access outside the loop rules a buffer out as surely as a second store.
@@ -289,8 +290,10 @@ static void pipeline_block(Pipeliner *p, Block *block) {
         Block result = {0};
         for (int i = 0; i < at; i++) PUSH(arena, result, block->items[i]);
         p->loop = op;
-        survey(p);
+        Arena *scratch = arena_child(arena);
+        survey(p, scratch);
         pipeline_loop(p, &(Builder){p->kernel, &result, op->span});
+        arena_free(scratch);
         int now_at = result.count;
         for (int i = at; i < block->count; i++) PUSH(arena, result, block->items[i]);
         *block = result;

@@ -143,6 +143,24 @@ START_TEST(an_overflow_lists_the_buffers) {
     assert_contains(l.messages, "'second', f32[100, 100], takes 40000 bytes");
 }
 
+START_TEST(too_much_for_one_thread_is_refused) {
+    Lowered tile = lower(
+        "gfx1100",
+        "kernel k(x: f32[512, 512], out y: f32[512, 512]) grid(g: 1) threads(32) { y = x; }", NULL);
+    ck_assert(!tile.compiled);
+    assert_contains(tile.messages, "gives each of 32 threads 8192 elements; the limit is 2048");
+    Lowered code =
+        lower("gfx1100",
+              "fn four(x) { return sin(sin(sin(sin(x)))); }\n"
+              "fn sixteen(x) { return four(four(four(four(x)))); }\n"
+              "kernel k(x: f32[256, 256], out y: f32[256, 256]) grid(g: 1) threads(32) {\n"
+              "    y = sixteen(sixteen(sixteen(sixteen(x[:, :]))));\n"
+              "}",
+              NULL);
+    ck_assert(!code.compiled);
+    assert_contains(code.messages, "operations in each thread; the limit is 100000");
+}
+
 START_TEST(stores_that_move_on_need_no_barrier) {
     const char *source = "kernel k<STEP = 64>(x: f32[N], out y: f32[N]) grid(g: 1) {\n"
                          "    for i in 0 .. N step STEP { y[i +: 64] = x[i +: 64] + i; }\n"
@@ -185,6 +203,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_depth_that_does_not_fit_is_lowered);
     tcase_add_test(tests, buffers_reuse_space);
     tcase_add_test(tests, an_overflow_lists_the_buffers);
+    tcase_add_test(tests, too_much_for_one_thread_is_refused);
     tcase_add_test(tests, stores_that_move_on_need_no_barrier);
     tcase_add_test(tests, the_fast_variant_assumes_only_what_it_uses);
     tcase_add_test(tests, the_hip_keeps_the_authors_names);
