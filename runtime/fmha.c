@@ -3,6 +3,8 @@
 #include "runtime/kernel.h"
 #include "support/basics.h"
 
+#include <math.h>
+
 enum { MOST_LAUNCHES = 4, WORKSPACE_ALIGNMENT = 16 };
 // Decoding aims at a few workgroups for each compute unit of a large Radeon.
 enum { WANTED_WORKGROUPS = 256, FEWEST_KEYS_IN_A_SPLIT = 256, MOST_SPLITS = 64 };

@@ -6,6 +6,8 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
+#include <string.h>
 
 #define REFUSE(...) error_new(TILEC_ERROR_ARGUMENT, __VA_ARGS__)
 

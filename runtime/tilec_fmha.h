@@ -5,9 +5,7 @@
 
 #include "tilec.h"
 
-#include <math.h>
 #include <stdbool.h>
-#include <string.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,7 +31,7 @@ typedef struct {
     tilec_fmha_layout layout;
     const DLTensor *q, *k, *v, *o;
     const DLTensor *lse; // f32[batch, heads, queries]; only the backward pass needs it
-    double scale;        // NAN: 1 / sqrt(head size)
+    double scale;        // NaN: 1 / sqrt(head size)
 
     // Sequences of varying length, end to end. Tensors with their rows then have no batch axis.
     const DLTensor *cu_seqlens_q, *cu_seqlens_k; // i32[sequences + 1]
@@ -72,10 +70,10 @@ typedef struct {
 
 static inline tilec_fmha_options tilec_fmha_defaults(tilec_device *device) {
     tilec_fmha_options options;
-    memset(&options, 0, sizeof options);
+    __builtin_memset(&options, 0, sizeof options);
     options.size = sizeof options;
     options.device = device;
-    options.scale = NAN;
+    options.scale = __builtin_nan("");
     options.window_left = options.window_right = -1;
     options.o_scale = 1;
     options.fast_math = true;

@@ -1,5 +1,6 @@
 // Causal attention over sequences of different lengths, with Q, K and V packed in one array, as a
 // fused projection leaves them. Prints the error against a plain reference.
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <tilec.h>

@@ -5,6 +5,9 @@
 #include "support/basics.h"
 #include "tests/kernels.h"
 
+#include <math.h>
+#include <string.h>
+
 typedef enum { RUN_FORWARD, RUN_BOTH_WAYS, RUN_DECODE } Run;
 // Rows of an odd length take the general variant.
 typedef enum { STORED_BNHD, STORED_BHND, STORED_PACKED, STORED_ODD } Storage;
