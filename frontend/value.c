@@ -140,7 +140,10 @@ bool to_elem(Checker *c, Value value, Elem *out) {
         *out = value.type->elem;
         return true;
     }
-    if (!is_error(value)) fail(c, "expected an element type, not %s", describe(c, value));
+    bool is_number = is_constant(value) || value.kind == VALUE_OP;
+    if (!is_error(value))
+        fail(c, "expected an element type, not %s%s", is_number ? "a value of type " : "",
+             describe(c, value));
     return false;
 }
 

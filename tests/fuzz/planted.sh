@@ -11,11 +11,12 @@ trap 'rm -rf "$copy"' EXIT
 export TILEC_CACHE_DIR="$copy/cache"
 
 # With their times, and the objects, so that only the changed file is compiled again.
-mkdir -p "$copy/build"
-cp -a Makefile support ir frontend passes codegen runtime cli tests "$copy"
+mkdir -p "$copy/build/tests"
+cp -a Makefile examples support ir frontend passes codegen runtime cli tests "$copy"
 for folder in support ir frontend passes codegen runtime cli; do
     cp -a "$build/$folder" "$copy/build"
 done
+cp -a "$build/tests/fuzz" "$copy/build/tests"
 
 # plant NAME FILE SED-EXPRESSION
 plant() {
@@ -43,6 +44,6 @@ plant() {
 plant 'a dropped barrier between a read and the next write' passes/barriers.c \
     's/if (!commute && /&old.code != OP_LOAD \&\& /'
 plant 'a replica summed twice' passes/lower_collective.c \
-    's/at\[bit\]\.axis == op->axis/& || from.layout->level[LEVEL_LANE].at[bit].axis == NO_AXIS/'
+    's/if (\(.*at\[bit\]\.axis\) == op->axis)/if (\1 == op->axis || \1 == NO_AXIS)/'
 plant 'a stage off by one' passes/pipeline.c \
     's/loop, lead + 1, true/loop, lead + 2, true/'
