@@ -47,7 +47,8 @@ help:
 	@echo 'make test-sanitized   the suites under ASan and UBSan'
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
 	@echo 'make test-models      GPT-2 against PyTorch (fetches both)'
-	@echo 'make bench            speed of the simulator, of launching and of loading; hot loops'
+	@echo 'make bench            every benchmark: kernels, compiling, launching, the simulator'
+	@echo 'make bench-kernels    only the kernels, beside Triton (fetches it); BENCH=--help for less'
 	@echo 'make fuzz             random programs against the reference: FUZZ_COUNT from FUZZ_SEED'
 	@echo 'make fuzz-planted     show that the fuzzer catches faults planted in a copy'
 	@echo 'make fuzz-readers     libFuzzer on each file reader, for FUZZ_SECONDS each'
@@ -218,10 +219,21 @@ BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 $(BENCHMARKS): %: %.o $(INTERNAL) | $(WORKER) $(DOUBLES)
 	$(LINK) $^ $(LIBS) -o $@
 
+PROBE := $(BUILD)/bench/yardstick/probe.so
+$(PROBE): %.so: %.o $(INTERNAL) | $(WORKER)
+	$(LINK) -shared $^ $(LIBS) -o $@
+
+BENCH_PYTHON := $(DEPS)/bench/bin/python
+.PHONY: bench-kernels
+bench-kernels: $(PROBE) $(BUILD)/tilec
+	@scripts/setup.sh python bench triton numpy matplotlib
+	@$(BENCH_PYTHON) -m bench.yardstick --build $(BUILD) $(BENCH)
+
 bench: setup
-	@$(MAKE) -s $(PARALLEL) all $(BENCHMARKS)
+	@$(MAKE) -s $(PARALLEL) all $(BENCHMARKS) $(PROBE)
 	@scripts/setup.sh packages python3 llvm-22
 	@status=0; python3 bench/hot_loops.py $(BUILD)/tilec || status=1; \
+	$(MAKE) -s bench-kernels || status=1; \
 	for benchmark in $(BENCHMARKS); do $$benchmark || status=1; done; exit $$status
 
 # ---- Style
@@ -239,5 +251,5 @@ lint: $$(addprefix tidy/,$$(filter-out examples/%,$$(filter %.c,$$(C_FILES))))
 tidy/%: $(GENERATED) $(BUILD)/build_facts.h FORCE
 	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(TEST_DEFINES) 2>&1) || { echo "$$report"; exit 1; }
 
-OBJECT_FOLDERS := $(LIBRARY_FOLDERS) runtime/worker cli tests tests/* bench examples/*
+OBJECT_FOLDERS := $(LIBRARY_FOLDERS) runtime/worker cli tests tests/* bench bench/* examples/*
 -include $(wildcard $(OBJECT_FOLDERS:%=$(BUILD)/%/*.d))

@@ -52,7 +52,8 @@ struct tilec_device {
     _Atomic(FmhaKernel *) fmha_kernels;
 
     SimOptions simulation;
-    SimStats *last_stats; // if not NULL, each simulated launch leaves its figures here
+    SimStats *last_stats;    // if not NULL, each simulated launch leaves its figures here
+    SimModelling *modelling; // if not NULL, simulated launches are modelled into it and not run
 };
 
 // Each fills in `ops`, `driver`, `name`, `place` and, if it is NULL, `target`.

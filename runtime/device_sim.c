@@ -121,8 +121,13 @@ static tilec_error *launch(tilec_device *device, DeviceCode code, const DeviceLa
         simulated.options.progress = report_progress;
         simulated.options.progress_context = device;
     }
+    const SimModule *module = ((const Decoded *)code.module)->module;
     SimResult result;
-    bool clean = sim_launch(((const Decoded *)code.module)->module, &simulated, &result);
+    if (device->modelling)
+        return sim_model(module, &simulated, device->modelling, &result.error)
+                   ? NULL
+                   : error_new(TILEC_ERROR_KERNEL, "%s", result.error.text);
+    bool clean = sim_launch(module, &simulated, &result);
     if (device->last_stats) *device->last_stats = result.stats;
     if (!clean) return failure(&result);
     if (!device->simulation.stats) return NULL;

@@ -206,6 +206,22 @@ typedef struct {
 bool sim_model_time(const SimModule *module, const SimLaunch *launch, int memory_latency_cycles,
                     SimTiming *timing, SimError *error);
 
+enum { SIM_NEAR_LATENCY = 300, SIM_FAR_LATENCY = 1000 };
+
+// The same at both of those latencies, from one run of each sample.
+typedef struct {
+    // Memory takes far longer to model, and is left out if compute alone takes this long at the
+    // far latency. A search sets it to the time to beat.
+    double hopeless_seconds;
+    SimTiming near, far;
+    SimStats sample;        // the counts of the workgroups that were timed
+    uint64_t workgroups;    // of the whole launch
+    uint32_t vgprs, spills; // the kernel's
+} SimModelling;
+
+bool sim_model(const SimModule *module, const SimLaunch *launch, SimModelling *modelling,
+               SimError *error);
+
 // Hardware hazards, which running the code here cannot show.
 
 typedef enum {

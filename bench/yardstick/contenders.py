@@ -1,0 +1,251 @@
+"""A compiler's kernel for one kind of problem, and its figures in the simulator."""
+
+import importlib.metadata
+import itertools
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .probe import Arguments, Json, LaunchError, Probe, Store, digest
+from .problems import Attention, Gemm, Problem, compare
+
+LATENCIES = (300, 1000)
+BYTES_PER_SECOND = {"gfx1100": 960e9, "gfx1151": 256e9, "gfx1201": 640e9}
+MODEL_SOURCES = ("chip.c", "hot_loop.c", "profile.c", "stats.c", "timing.c", "wgp.c")
+LDS_LIMIT = 65536
+SHORT, LONG = 512, 2048  # attention is simulated at these lengths
+PROGRAMS = {
+    "gemm": "examples/matmul.tile",
+    "forward": "examples/attention.tile",
+    "delta": "examples/fmha/backward_prepare.tile",
+    "dkdv": "examples/fmha/backward_dkdv.tile",
+    "dq": "examples/fmha/backward_dq.tile",
+}
+
+
+class Lab:
+    """What all measurements share."""
+
+    def __init__(self, build: Path, exact: bool, defines: list[str]) -> None:
+        library = build.resolve() / "bench/yardstick/probe.so"
+        self.build, self.exact, self.defines = build, exact, defines
+        self.probe = Probe(library)
+        self.store = Store(build / "bench/results")
+        self.model_version = digest(Path("runtime/sim", name) for name in MODEL_SOURCES)
+        self.tilec_version = digest([library, *Path("examples").rglob("*.tile")])
+        self.triton_version = importlib.metadata.version("triton")
+        self.triton_sources = digest([Path(__file__).with_name("triton_kernels.py")])
+        self.triton_builds: set[object] = set()
+        self.triton_failures: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Ours:
+    target: str
+    defines: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join(self.defines) or "defaults"
+
+    def version(self, lab: Lab) -> object:
+        return lab.tilec_version, lab.defines
+
+    def options(self, lab: Lab, problem: Problem) -> list[str]:
+        defines = [*self.defines, *(lab.defines if problem.kind != "delta" else [])]
+        if isinstance(problem, Gemm) and problem.transposed:
+            defines.append("TRANS_B=true")
+        if isinstance(problem, Attention) and problem.causal:
+            defines.append("CAUSAL=true")
+        return ["--fast-math", *(f"-D{define}" for define in defines)]
+
+    def launch(self, lab: Lab, problem: Problem, given: Arguments, **mode: bool) -> Json:
+        kernel = {"program": PROGRAMS[problem.kind], "options": self.options(lab, problem)}
+        return lab.probe.launch(self.target, kernel, given, **mode)
+
+
+@dataclass(frozen=True)
+class Triton:
+    target: str
+    bm: int
+    bn: int
+    bk: int
+    warps: int
+    stages: int
+    transpose: int  # in-thread transposes, 0 or 1
+
+    def __str__(self) -> str:
+        tile = "x".join(str(size) for size in (self.bm, self.bn, self.bk) if size)
+        return f"{tile}, {self.warps} waves, {self.stages} stages" + ", in-thread" * self.transpose
+
+    def version(self, lab: Lab) -> object:
+        return lab.triton_version, lab.triton_sources
+
+    def request(self, problem: Problem) -> Json:
+        constants: Json = {"BM": self.bm, "BN": self.bn, "BK": self.bk}
+        if isinstance(problem, Gemm):
+            constants["NT"] = problem.transposed
+        else:
+            ragged = problem.length % 256 != 0
+            constants |= {"D": problem.size, "CAUSAL": problem.causal, "RAGGED": ragged}
+        return {
+            "target": self.target,
+            "kernel": problem.kind,
+            "constants": constants,
+            "options": {"num_warps": self.warps, "num_stages": self.stages},
+            "transpose": self.transpose,
+        }
+
+    def built(self, lab: Lab, problem: Problem) -> Json:
+        request = self.request(problem)
+        key = repr((self.version(lab), request))
+        path = lab.store.path(key, ".hsaco")
+
+        def build() -> Json:
+            from . import triton_kernels  # slow to import, and seldom needed
+
+            return triton_kernels.build(request, path)
+
+        lab.triton_builds.add(key)
+        kernel = lab.store.get(key, build)
+        if "error" in kernel:
+            raise LaunchError(kernel["error"])
+        return kernel | {"object": str(path), "threads": 32 * self.warps}
+
+    def launch(self, lab: Lab, problem: Problem, given: Arguments, **mode: bool) -> Json:
+        sizes: Arguments
+        if isinstance(problem, Gemm):
+            grid = [-(-problem.n // self.bn), -(-problem.m // self.bm), 1]
+            sizes = {"m": problem.m, "n": problem.n, "k": problem.k}
+        else:
+            grid = [-(-problem.length // self.bm), problem.batch * problem.heads, 1]
+            sizes = {"seq": problem.length}
+        kernel = self.built(lab, problem) | {"grid": grid}
+        return lab.probe.launch(self.target, kernel, given | sizes, **mode)
+
+
+Contender = Ours | Triton
+
+
+def check(lab: Lab, contender: Contender, problem: Problem) -> None:
+    """Runs a whole small launch, and compares every result with float64."""
+    small = problem.small()
+
+    def run() -> Json:
+        given, expected = small.solved()
+        contender.launch(lab, small, given)
+        compare(small, given, expected)
+        return {}
+
+    lab.store.get(("check", contender.version(lab), contender, small), run)
+
+
+def figures(lab: Lab, contender: Contender, problem: Problem) -> Json:
+    """The counts and compute times of a sample of workgroups."""
+    key = (lab.model_version, contender.version(lab), contender, problem)
+    return lab.store.get(
+        key, lambda: contender.launch(lab, problem, problem.arguments(), model=True)
+    )
+
+
+def is_standard(problem: Attention) -> bool:
+    return problem == Attention.standard(problem.kind, problem.size, problem.causal, problem.length)
+
+
+def at_length(problem: Attention, length: int) -> Attention:
+    standard = Attention.standard(problem.kind, problem.size, problem.causal, length)
+    return replace(standard, element=problem.element)
+
+
+def seconds(lab: Lab, contender: Contender, problem: Problem, exact: bool) -> list[float]:
+    """At each latency: the compute time, or the time of the bytes that must move if that is more.
+
+    With batch times length fixed, the grid is fixed and a workgroup's cycles are linear in the
+    length, so unless `exact` the other lengths come from the line through SHORT and LONG.
+    """
+    if exact or isinstance(problem, Gemm) or not is_standard(problem):
+        compute = figures(lab, contender, problem)["seconds"]
+    else:
+        ends = (figures(lab, contender, at_length(problem, n))["seconds"] for n in (SHORT, LONG))
+        along = (problem.length - SHORT) / (LONG - SHORT)
+        compute = [short + along * (long - short) for short, long in zip(*ends, strict=True)]
+    return [max(time, problem.bytes() / BYTES_PER_SECOND[contender.target]) for time in compute]
+
+
+# ---- Triton's sweep. A tile is (BM, BN, BK, waves).
+
+GEMM_TILES = [
+    (128, 128, 32, 4), (128, 128, 64, 8), (128, 128, 32, 8), (128, 256, 32, 8), (256, 128, 32, 8),
+    (128, 64, 32, 4),
+]  # fmt: skip
+SKINNY_TILES = [(16, 64, 64, 4), (16, 64, 128, 4), (16, 32, 128, 2), (16, 32, 256, 2)]
+FORWARD_TILES = [
+    (64, 32, 0, 4), (64, 64, 0, 4), (128, 32, 0, 4), (128, 32, 0, 8), (128, 64, 0, 8),
+    (256, 64, 0, 16),
+]  # fmt: skip
+BACKWARD_TILES = [(64, 16, 0, 4), (64, 32, 0, 4), (128, 16, 0, 8), (128, 32, 0, 8), (32, 32, 0, 4)]
+SHORT_LIST = 3
+
+
+def sweep(target: str, problem: Problem) -> list[Triton]:
+    if problem.kind == "delta":
+        return [Triton(target, 32, 0, 0, 4, 1, 0)]
+    tiles = FORWARD_TILES if problem.kind == "forward" else BACKWARD_TILES
+    transposes: tuple[int, ...] = (0, 1)
+    if isinstance(problem, Gemm):
+        tiles = SKINNY_TILES if problem.m <= 16 else GEMM_TILES
+        transposes = (0,) if problem.transposed else transposes
+    choices: Any = itertools.product(tiles, (1, 2), transposes)
+    return [Triton(target, *tile, stages, transpose) for tile, stages, transpose in choices]
+
+
+def screening(problem: Problem) -> Problem:
+    """A cheaper problem with the same hot loop."""
+    if isinstance(problem, Gemm):
+        return problem if problem.m <= 16 else replace(problem, k=1024)
+    return at_length(problem, SHORT)
+
+
+def usable(lab: Lab, candidates: list[Triton], problem: Problem) -> list[Triton]:
+    """Those that fit LDS and do not spill, or failing that the ones that spill least."""
+    spills = {}
+    for candidate in candidates:
+        try:
+            kernel = candidate.built(lab, problem)
+            if kernel["dynamic_lds"] <= LDS_LIMIT:
+                spills[candidate] = kernel["spills"]
+        except LaunchError as error:
+            lab.triton_failures[f"{candidate.target} {problem.kind} {candidate}"] = str(error)
+    ranked = sorted(spills, key=spills.__getitem__)
+    return [each for rank, each in enumerate(ranked) if rank < SHORT_LIST or not spills[each]]
+
+
+def matrix_share(mix: Json) -> float:
+    cycles = max(mix["wmma_cycles"] + mix["valu_cycles"], mix["lds_cycles"], 1)
+    return float(mix["wmma_cycles"] / cycles)
+
+
+def short_list(lab: Lab, target: str, problem: Problem) -> list[Triton]:
+    """The two fastest at each latency, and the best matrix share. All have been checked."""
+    cheap, parent = screening(problem), None
+    if target == "gfx1151":
+        parent = short_list(lab, "gfx1100", problem)
+    elif isinstance(problem, Attention) and (problem.causal or problem.length % 256):
+        parent = short_list(lab, target, replace(at_length(problem, SHORT), causal=False))
+    if parent:
+        chosen = usable(lab, [replace(each, target=target) for each in parent], problem)
+    else:
+        found = {each: figures(lab, each, cheap) for each in usable(lab, sweep(target, cheap), cheap)}
+        chosen = [max(found, key=lambda each: matrix_share(found[each]["loop"]))]
+        for i in range(len(LATENCIES)):
+            chosen += sorted(found, key=lambda each: found[each]["seconds"][i])[:2]
+    for candidate in (chosen := list(dict.fromkeys(chosen))):
+        check(lab, candidate, problem)
+    return chosen
+
+
+def ours(lab: Lab, target: str, problem: Problem) -> Ours:
+    """The program's defaults, but for a tile that suits a matrix of 16 rows."""
+    skinny = isinstance(problem, Gemm) and problem.m <= 16
+    contender = Ours(target, ("BM=16", "BN=32", "BK=256") if skinny else ())
+    check(lab, contender, problem)
+    return contender
