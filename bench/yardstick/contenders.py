@@ -1,10 +1,9 @@
 """A compiler's kernel for one kind of problem, and its figures in the simulator."""
 
+import functools
 import importlib.metadata
-import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from .probe import Arguments, Json, LaunchError, Probe, Store, digest
 from .problems import Attention, Gemm, Problem, compare
@@ -190,12 +189,11 @@ def sweep(target: str, problem: Problem) -> list[Triton]:
     if problem.kind == "delta":
         return [Triton(target, 32, 0, 0, 4, 1, 0)]
     tiles = FORWARD_TILES if problem.kind == "forward" else BACKWARD_TILES
-    transposes: tuple[int, ...] = (0, 1)
     if isinstance(problem, Gemm):
         tiles = SKINNY_TILES if problem.m <= 16 else GEMM_TILES
-        transposes = (0,) if problem.transposed else transposes
-    choices: Any = itertools.product(tiles, (1, 2), transposes)
-    return [Triton(target, *tile, stages, transpose) for tile, stages, transpose in choices]
+    # With both operands contiguous along K there is nothing to transpose.
+    transpose = int(not (isinstance(problem, Gemm) and problem.transposed))
+    return [Triton(target, *tile, stages, transpose) for tile in tiles for stages in (1, 2)]
 
 
 def screening(problem: Problem) -> Problem:
@@ -224,21 +222,29 @@ def matrix_share(mix: Json) -> float:
     return float(mix["wmma_cycles"] / cycles)
 
 
+def leaders(lab: Lab, candidates: list[Triton], problem: Problem) -> list[Triton]:
+    """The best matrix share, and the two fastest at each latency."""
+    found = {each: figures(lab, each, problem) for each in usable(lab, candidates, problem)}
+    chosen = [max(found, key=lambda each: matrix_share(found[each]["loop"]))]
+    for i in range(len(LATENCIES)):
+        chosen += sorted(found, key=lambda each: found[each]["seconds"][i])[:2]
+    return list(dict.fromkeys(chosen))
+
+
+@functools.cache
 def short_list(lab: Lab, target: str, problem: Problem) -> list[Triton]:
-    """The two fastest at each latency, and the best matrix share. All have been checked."""
-    cheap, parent = screening(problem), None
+    """The configurations that are timed in full. Their results have been checked."""
+    cheap = screening(problem)
     if target == "gfx1151":
-        parent = short_list(lab, "gfx1100", problem)
+        inherited = short_list(lab, "gfx1100", problem)
+        chosen = usable(lab, [replace(each, target=target) for each in inherited], problem)
     elif isinstance(problem, Attention) and (problem.causal or problem.length % 256):
-        parent = short_list(lab, target, replace(at_length(problem, SHORT), causal=False))
-    if parent:
-        chosen = usable(lab, [replace(each, target=target) for each in parent], problem)
+        plain = replace(at_length(problem, SHORT), causal=False)
+        chosen = usable(lab, short_list(lab, target, plain), problem)
     else:
-        found = {each: figures(lab, each, cheap) for each in usable(lab, sweep(target, cheap), cheap)}
-        chosen = [max(found, key=lambda each: matrix_share(found[each]["loop"]))]
-        for i in range(len(LATENCIES)):
-            chosen += sorted(found, key=lambda each: found[each]["seconds"][i])[:2]
-    for candidate in (chosen := list(dict.fromkeys(chosen))):
+        first = leaders(lab, sweep(target, cheap), cheap)
+        chosen = leaders(lab, first + [replace(each, transpose=0) for each in first], cheap)
+    for candidate in chosen:
         check(lab, candidate, problem)
     return chosen
 
