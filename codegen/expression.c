@@ -190,7 +190,9 @@ static const char *elementwise(Emitter *e, const Op *op, const char *index) {
     case OP_NOT:
         return arena_printf(e->arena, "%s%s", elem == ELEM_BOOL ? "!" : "~",
                             grouped(e->arena, x[0]));
-    case OP_CONVERT: return converted(e, x[0], op->args[0]->type.elem, elem);
+    case OP_CONVERT:
+        if (op->tame) return call(e, "tl::round_bf16", x[0]);
+        return converted(e, x[0], op->args[0]->type.elem, elem);
     case OP_BITCAST: return arena_printf(e->arena, "tl::bits<%s>(%s)", elem_name(elem), x[0]);
     case OP_SHUFFLE: return arena_printf(e->arena, "tl::shuffle<%d>(%s)", op->index, x[0]);
     case OP_FROM_LANE:

@@ -52,10 +52,8 @@ DEVICE f16 to_f16(f32 x) {
     return __builtin_constant_p(x) ? f16(x) : f16(fma(x, one, -0.0f));
 }
 DEVICE f32 from_bf16(bf16 x) { return bits<f32>(u32(x) << 16); }
-DEVICE bf16 to_bf16(f32 x) {
-    u32 rounded = bits<u32>(x) + 0x7FFF + (bits<u32>(x) >> 16 & 1);
-    return where(x != x, 0x7FC00000u, rounded) >> 16;
-}
+DEVICE bf16 round_bf16(f32 x) { return (bits<u32>(x) + 0x7FFF + (bits<u32>(x) >> 16 & 1)) >> 16; }
+DEVICE bf16 to_bf16(f32 x) { return round_bf16(where(x != x, nan, x)); }
 // `whole` has no fraction.
 template <class T> DEVICE T saturate(f32 whole) {
     constexpr int width = 8 * sizeof(T) - (T(-1) < 0);
@@ -79,6 +77,11 @@ template <int N, class T> DEVICE T sum(const T *x) {
         EACH(i, N - 2) chains[i % 2] += x[i + 2];
         return chains[0] + chains[1];
     }
+}
+template <int N> DEVICE bool any(const bool *x) {
+    bool result = false;
+    EACH(i, N) result |= x[i];
+    return result;
 }
 template <int N, class T> DEVICE T largest(const T *x) {
     T result = x[0];
@@ -165,6 +168,7 @@ template <int N, class T, class All> DEVICE void split(T *x, All all) {
     else
         EACH(i, N) x[i] = bits<Vector<T, N>>(all)[i];
 }
+template <int N, class T> DEVICE void keep(T *x, const T *from) { split<N>(x, fresh(join<N>(from))); }
 template <int N, class T> struct __attribute__((may_alias)) Cell { Vector<T, N> all; };
 template <class T> struct __attribute__((may_alias)) Cell<1, T> { T all; };
 

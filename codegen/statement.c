@@ -66,12 +66,19 @@ static void emit_concat(Emitter *e, const Op *op) {
                   value_at(e, op->args[i], "r"));
 }
 
+static void emit_keep(Emitter *e, const Op *op) {
+    const char *from = array_of(e, op->args[0]), *name = declare(e, op, "t");
+    emit_line(e, "%stl::keep<%d>(%s, %s);", array_declaration(e, op, name), count_of(op), name,
+              from);
+}
+
 static void emit_combine(Emitter *e, const Op *op) {
     const char *from = array_of(e, op->args[0]), *name = declare(e, op, "t");
     const char *function = op->combine == OP_ADD   ? "sum"
-                           : op->combine == OP_MAX ? "largest"
-                                                   : "smallest";
-    if (op->of_products) function = "largest_quiet";
+                           : op->combine == OP_OR  ? "any"
+                           : op->combine == OP_MIN ? "smallest"
+                           : op->tame              ? "largest_quiet"
+                                                   : "largest";
     int run = count_of(op->args[0]) / count_of(op);
     emit_line(e, "%sEACH(r, %d) %s[r] = tl::%s<%d>(%s + %d * r);", array_declaration(e, op, name),
               count_of(op), name, function, run, from, run);
@@ -191,6 +198,7 @@ static void emit_statement(Emitter *e, const Op *op) {
     case OP_RETURN: emit_line(e, "return;"); break;
     case OP_BARRIER: emit_line(e, "tl::%s_barrier();", op->fences_global ? "full" : "lds"); break;
     case OP_HOLD: emit_line(e, "tl::hold();"); break;
+    case OP_KEEP: emit_keep(e, op); break;
     case OP_CONCAT: emit_concat(e, op); break;
     case OP_COMBINE: emit_combine(e, op); break;
     case OP_MMA: emit_mma(e, op); break;

@@ -26,8 +26,9 @@ struct Family {
     int instruction_count;
     const Layout *accumulator; // where the hardware keeps c and d
     const char *builtin_suffix;
-    bool spaced_half_sums;   // a 16-bit sum takes the low half of a whole register
-    const char *lds_barrier; // assembly that waits for LDS alone, then for the other waves
+    bool takes_constant_sums; // c may be a constant, and then needs no registers
+    bool spaced_half_sums;    // a 16-bit sum takes the low half of a whole register
+    const char *lds_barrier;  // assembly that waits for LDS alone, then for the other waves
 };
 
 // For a product of depth `depth`; NULL if the chip has none for these types.

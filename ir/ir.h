@@ -123,7 +123,8 @@ struct Op {
     bool edge;          // a loop that runs the few trips that need bounds checks or masks
     bool often_one;     // a multiplication whose second operand is often 1
     const Op *deferred; // of a multiplication that is left to its users: the one that reduces it
-    bool of_products;   // a combine whose operand came from matrix instructions: no NaN signals
+    // A combine or a conversion whose operand has no NaN that signals or has a full payload.
+    bool tame;
     const int *table;
 };
 

@@ -56,6 +56,7 @@ static const Family rdna4 = {
     .instruction_count = COUNT(rdna4_instructions),
     .accumulator = &halved_rows,
     .builtin_suffix = "_w32_gfx12",
+    .takes_constant_sums = true,
     .lds_barrier = "s_wait_dscnt 0\\n s_barrier_signal -1\\n s_barrier_wait -1",
 };
 

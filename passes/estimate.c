@@ -10,6 +10,7 @@
 
 // Addresses, indices and temporaries.
 enum { SPARE_REGISTERS = 20 };
+enum { USUAL_PADDING = 128 }; // bytes of each buffer
 // Taken as the trips of each loop, up to a nesting of four.
 static const double WEIGHTS[] = {1, 32, 256, 1024, 4096};
 // The ALU, LDS and global memory work side by side, but those that are less busy still cost this.
@@ -68,7 +69,7 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
     if (!op->parked && plan_exchange(e->kernel->arena, source->type, op->type.layout, &exchange))
         return (Cycles){.alu = exchange.cycles};
     const Place *place = place_of(&e->order, op), *from = place_of(&e->order, source);
-    int bytes = (int)type_elements(op->type) * elem_bytes(op->type.elem);
+    int bytes = (int)type_elements(op->type) * elem_bytes(op->type.elem) + USUAL_PADDING;
     e->values[op->id].in_lds = op->parked;
     if (place->loop)
         hold(e->lds, bytes, min_int(from->position, place_of(&e->order, place->loop)->position),

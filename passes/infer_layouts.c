@@ -17,6 +17,7 @@ enum {
     MAX_UNROLLED = 100000,
     ELEMENTS_PER_THREAD = 16, // in a kernel without products
     USUAL_WAVES = 4,
+    NEARLY_FULL = 48,    // registers short of the budget
     REGISTER_MARGIN = 8, // for the estimate's error
 };
 
@@ -48,6 +49,8 @@ static Candidate judge(Search *s, Plan plan) {
     const Target *target = s->kernel->target;
     int excess = estimate.registers - register_budget(target, plan.waves);
     double cost = estimate.cycles * (1 + 0.01 * fabs(log2((double)plan.waves / USUAL_WAVES)));
+    // The estimate is rough, so a plan that nearly fills the registers has to be clearly better.
+    cost *= 1 + 0.001 * max_int(excess + NEARLY_FULL, 0);
     if (excess > 0) cost *= 2 + excess / 16.0;
     if (estimate.lds_bytes > target->lds_bytes)
         cost *= 16.0 * estimate.lds_bytes / target->lds_bytes;

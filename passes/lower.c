@@ -108,6 +108,11 @@ static Op *lower_op(Lowerer *l, const Op *op) {
         return op->deferred ? NULL : op->often_one ? lower_often_one(l, op) : lower_alike(l, op);
     case OP_SUB:
         return op->args[0]->deferred ? lower_deferred_difference(l, op) : lower_alike(l, op);
+    case OP_CONVERT:
+        if (op->type.elem != ELEM_BF16 || op->args[0]->type.elem != ELEM_F32 ||
+            !place_of(&l->order, op)->loop)
+            return lower_alike(l, op);
+        return lower_to_bf16(l, op);
     case OP_GET: return build_unpacked(b, build_get(b, first), op->type.elem);
     case OP_LOAD: return read_by_product(l, op) ? NULL : lower_load(l, op, 0, count);
     case OP_SET: build_set(b, first, build_words(b, lowered(l, op->args[1]))); return NULL;
@@ -178,6 +183,7 @@ bool lower_to_threads(Kernel *kernel, Diagnostics *diags) {
         l.grid[axis]->index = axis;
     }
     if (kernel->swizzle > 1 && kernel->grid_rank > 1) swizzle_grid(&l);
+    l.zeros = keep_zeros(&l);
     l.prints = build_var(&l.b, "prints", build_i32(&l.b, 0));
     lower_block(&l, &body, &kernel->body, false);
     kernel->body = body;

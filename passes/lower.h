@@ -18,6 +18,7 @@ typedef struct {
     OpMap lowered;
     Deferred *deferred; // by id
     Op *lane, *wave, *grid[3];
+    Op *zeros;  // a fragment of them, kept in registers
     Op *prints; // a variable that counts them
     const Layout *everywhere;
 } Lowerer;
@@ -58,12 +59,15 @@ Op *combine_in_thread(Lowerer *l, const Op *op, Op *x);
 Op *lower_reduction(Lowerer *l, const Op *op);
 
 // ---- lower_product.c
+// NULL if they are not needed or there is no room.
+Op *keep_zeros(Lowerer *l);
 Op *lower_product(Lowerer *l, const Op *op);
 // Is this load left to the product that uses it, to read piece by piece?
 bool read_by_product(const Lowerer *l, const Op *load);
 
 // ---- lower_shortcuts.c
 Op *lower_often_one(Lowerer *l, const Op *op);
+Op *lower_to_bf16(Lowerer *l, const Op *op);
 // Sets Op.deferred.
 void find_deferrable(const Kernel *kernel, const Order *order);
 void lower_deferred(Lowerer *l, const Op *op);

@@ -130,12 +130,33 @@ static void multiply_piece(const Product *p, const Op *op, int piece, Op **sum) 
     (*sum)->index = (first == ELEM_I8) | (second == ELEM_I8) << 1;
 }
 
+Op *keep_zeros(Lowerer *l) {
+    const Kernel *kernel = l->b.kernel;
+    int count = layout_size(kernel->target->family->accumulator, LEVEL_REGISTER);
+    if (kernel->target->family->takes_constant_sums || kernel->spare_registers < 3 * count)
+        return NULL;
+    Op *zeros = build_fill(&l->b, build_f32(&l->b, 0), count);
+    Op *kept = build_op(&l->b, OP_KEEP, zeros->type, 1);
+    kept->args[0] = zeros;
+    kept->name = "zeros";
+    return kept;
+}
+
+static Op *addend_of(Lowerer *l, const Op *op) {
+    int count = type_registers(op->type);
+    if (op->args[2]) return l->lowered.to[op->args[2]->id];
+    if (!l->zeros || op->type.elem != ELEM_F32 || !place_of(&l->order, op)->loop)
+        return build_fill(&l->b, build_zero(&l->b, op->type.elem), count);
+    int *table = new_table(&l->b, count);
+    for (int r = 0; r < count; r++) table[r] = r % register_count(l->zeros);
+    return build_pick(&l->b, l->zeros, table, count);
+}
+
 Op *lower_product(Lowerer *l, const Op *op) {
     Builder *b = &l->b;
     Product p = plan_product(l, op);
     int total = type_registers(op->type), pieces = p.steps * p.pieces_per_step;
-    Op *addend = mapped(&l->lowered, op->args[2]);
-    if (!addend) addend = build_fill(b, build_zero(b, op->type.elem), total);
+    Op *addend = addend_of(l, op);
 
     Op **sums = NEW_ARRAY(b->kernel->arena, Op *, p.pieces_per_step);
     int *places = new_table(b, total);

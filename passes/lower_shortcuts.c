@@ -1,5 +1,9 @@
-// Lowers multiplications that a test across the wave usually makes unnecessary.
+// Lowers work that a test across the wave usually makes unnecessary.
 #include "passes/lower.h"
+
+#include <math.h>
+
+enum { WORTH_ONE_TEST = 16 }; // registers
 
 // Below this, rounding a product moves it by 1/16 at most, so exp2 of the error stays near 1.
 static const float MODERATE = 0x1p20F;
@@ -80,7 +84,7 @@ void lower_deferred(Lowerer *l, const Op *op) {
     const Op *reduction = op->deferred;
     Op *x = mapped(&l->lowered, op->args[0]), *scale = mapped(&l->lowered, splat_of(op->args[1]));
     Op *largest = combine_in_thread(l, reduction, x);
-    largest->of_products = largest->code == OP_COMBINE;
+    largest->tame = largest->code == OP_COMBINE;
     largest = build_binary(b, OP_MUL, largest, scale);
     Op *size = build_unary(b, OP_ABS, largest);
     Op *unsafe = build_unary(b, OP_NOT, build_binary(b, OP_LT, build_f32(b, 0), scale));
@@ -108,4 +112,25 @@ Op *lower_deferred_difference(Lowerer *l, const Op *op) {
     Op *scales = build_fill(b, product.scale, register_count(product.values));
     Op *subtrahend = build_unary(b, OP_NEG, mapped(&l->lowered, op->args[1]));
     return build(b, OP_FMA, product.values->type, product.values, scales, subtrahend);
+}
+
+// Rounding to bf16 is an integer addition, which a NaN's payload could carry out of. One test of
+// the whole tile costs less than guarding each element.
+Op *lower_to_bf16(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Op *x = mapped(&l->lowered, op->args[0]);
+    int count = register_count(x);
+    if (count < WORTH_ONE_TEST) return build_convert(b, x, ELEM_BF16);
+    Op *is_nan = build_binary(b, OP_NE, x, x);
+    Op *found = build(b, OP_COMBINE, registers_type(ELEM_BOOL, 1), is_nan, NULL, NULL);
+    found->combine = OP_OR;
+    Op *var = build_var(b, "tamed", x);
+    Builder inside = in_case(b, build_unary(b, OP_ANY_LANE, build_first(b, found)));
+    // Not the comparisons above, whose results would then each have to be kept.
+    Op *again = build(&inside, OP_FRESH, x->type, x, NULL, NULL);
+    Op *nan_again = build_binary(&inside, OP_NE, again, again);
+    build_set(&inside, var, build_select(&inside, nan_again, build_f32(&inside, NAN), again));
+    Op *result = build_convert(b, build_get(b, var), ELEM_BF16);
+    result->tame = true;
+    return result;
 }

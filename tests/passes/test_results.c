@@ -51,6 +51,27 @@ START_TEST(a_folded_scale_may_be_huge_or_negative) {
     }
 }
 
+START_TEST(rounding_to_bf16_in_a_loop_keeps_every_nan) {
+    static const uint32_t cases[][2] = {
+        {0x7FFFFFFF, 0x7FC0}, {0xFFFFFFFF, 0x7FC0}, {0x7F800001, 0x7FC0},
+        {0xFF800000, 0xFF80}, {0x3F808000, 0x3F80}, {0x3F818000, 0x3F82},
+        {0x3F808001, 0x3F81}, {0x7F7FFFFF, 0x7F80}, {0x00018000, 0x0002}};
+    enum { WIDTH = 512 };
+    const char *source = "kernel k(x: u32[N, 512], out y: u16[N, 512]) grid(g: 1) threads(32) {\n"
+                         "    for i in 0 .. N { y[i] = bitcast(bf16(bitcast(x[i], f32)), u16); }\n"
+                         "}";
+    double *given = doubles_new(COUNT(cases) * WIDTH),
+           *expected = doubles_new(COUNT(cases) * WIDTH);
+    for (int i = 0; i < COUNT(cases); i++) {
+        given[i * WIDTH + 51 * i] = cases[i][0];
+        expected[i * WIDTH + 51 * i] = cases[i][1];
+    }
+    Tensor *x = tensor_fill(tensor_new(ELEM_U32, SHAPE(COUNT(cases), WIDTH)), given);
+    Tensor *y = tensor_new(ELEM_U16, SHAPE(COUNT(cases), WIDTH));
+    launch(compile(chips[_i], source, ""), ARGUMENTS(TENSOR(x), TENSOR(y)));
+    assert_close(y, expected, 0);
+}
+
 // 96 KiB has to change its layout, and be indexed, through 64 KiB of LDS.
 START_TEST(a_tile_larger_than_lds_goes_through_in_slabs) {
     enum { HEIGHT = 192, WIDTH = 128, SHIFT = 37 };
@@ -88,6 +109,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("passes/results");
     TCase *tests = tcase_create("results");
     tcase_add_loop_test(tests, a_folded_scale_may_be_huge_or_negative, 0, COUNT(chips));
+    tcase_add_loop_test(tests, rounding_to_bf16_in_a_loop_keeps_every_nan, 0, COUNT(chips));
     tcase_add_loop_test(tests, a_tile_larger_than_lds_goes_through_in_slabs, 0, COUNT(chips));
     tcase_add_loop_test(tests, staged_operands_meet_no_bank_conflicts, 0, 2 * COUNT(chips));
     suite_add_tcase(suite, tests);
