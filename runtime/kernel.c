@@ -132,6 +132,13 @@ static tilec_error *read_program(Arena *arena, void *context) {
     if (outline->arguments.count > MAX_ARGUMENTS)
         return error_new(TILEC_ERROR_PROGRAM, "'%s' has %d arguments, and the limit is %d",
                          outline->name, outline->arguments.count, MAX_ARGUMENTS);
+    // Parameters are read from tensors before any `if` is known, so a name must settle its tensor.
+    for (int i = 0; i < outline->arguments.count; i++)
+        if (kernel_find_argument(kernel, outline->arguments.items[i].name) != i)
+            return error_new(TILEC_ERROR_PROGRAM,
+                             "'%s' has two arguments named '%s'\nhelp: give each its own name, "
+                             "even if only one exists at a time",
+                             outline->name, outline->arguments.items[i].name);
     for (int i = 0; i < outline->parameters.count; i++)
         if (!is_defined(&kernel->defines, outline->parameters.items[i].name))
             find_sources(kernel, i);

@@ -135,7 +135,9 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("attention.tile");
     TCase *cases = tcase_create("attention");
     tcase_add_loop_test(cases, matches_float64, 0, COUNT(settings));
-    tcase_add_loop_test(cases, matches_float64_through_clang_22, 0, 2);
     suite_add_tcase(suite, cases);
+    TCase *newer = tcase_create("clang-22");
+    tcase_add_loop_test(newer, matches_float64_through_clang_22, 0, 2);
+    suite_add_tcase(suite, newer);
     return suite;
 }

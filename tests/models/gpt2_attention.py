@@ -28,7 +28,7 @@ def capture() -> tuple[list[Any], Any]:
     """The layer's Q, K and V, and what the model's own attention made of them, as [B, H, N, D]."""
     model = AutoModel.from_pretrained(MODEL).eval()
     attention = model.h[LAYER].attn
-    seen = {}
+    seen: dict[str, Any] = {}
     attention.c_attn.register_forward_hook(lambda _, __, output: seen.update(qkv=output))
     attention.c_proj.register_forward_pre_hook(lambda _, inputs: seen.update(o=inputs[0]))
     with torch.no_grad():

@@ -27,17 +27,19 @@ static const char *refusal(const char *name, const char *const *options) {
     return message_of(tilec_device_open(name, options, &device));
 }
 
-// In a process of its own, since the real library leaks.
 START_TEST(the_real_library_loads_and_finds_no_gpu) {
     char path[PATH_MAX];
     if (!locate_hip(path) || access("/dev/kfd", F_OK) == 0) {
         test_skip(tcase_name(), "it needs the HIP runtime and no GPU");
         return;
     }
-    Outcome outcome = test_shell("ASAN_OPTIONS=detect_leaks=0 " BUILD_DIR
-                                 "/tilec check examples/matmul.tile --device hip");
+#ifdef __SANITIZE_ADDRESS__
+    test_skip("the real HIP runtime", "the sanitizer loads a libstdc++ that may be too old for it");
+#else
+    Outcome outcome = test_shell(BUILD_DIR "/tilec check examples/matmul.tile --device hip");
     ck_assert_str_eq(outcome.output, "error: the HIP runtime finds no GPU\n");
     ck_assert_int_eq(outcome.status, 1);
+#endif
 }
 END_TEST
 

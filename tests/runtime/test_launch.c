@@ -196,6 +196,8 @@ START_TEST(an_optional_argument_exists_only_with_its_condition) {
     REFUSED("'x' is given, but its `if` is false", TENSOR(x), TENSOR(y));
     launch(compile(TARGET, source, "-DADD=true"), ARGUMENTS(TENSOR(x), TENSOR(y)));
     assert_close(y, (double[]){1, 2, 3, 4}, 0);
+    const char *twins = "kernel k<D = true>(w: f32[4] if D, w: u8[4, 2] if !D) grid(i: 1) {}";
+    assert_contains(try_compile(TARGET, twins, "")->error, "two arguments named 'w'");
 }
 END_TEST
 
