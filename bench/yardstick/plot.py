@@ -35,7 +35,9 @@ def save_plot(timings: Timings, path: Path) -> None:
         row[0].set_ylabel("modelled TFLOP/s")
     for axes in grid[-1]:
         axes.set_xlabel("length")
-    lines = [Line2D([], [], color=c, linestyle=s) for c in COLOURS.values() for s in STYLES.values()]
+    lines = [
+        Line2D([], [], color=c, linestyle=s) for c in COLOURS.values() for s in STYLES.values()
+    ]
     labels = ["tilec", "tilec, causal", "Triton's best", "Triton's best, causal"]
     figure.legend(lines, labels, loc="outside lower center", ncols=4, frameon=False)
     figure.suptitle(f"Attention in the timing model, at {LATENCIES[-1]} cycles of memory latency")

@@ -21,7 +21,7 @@ class LaunchError(Exception):
     """The kernel did not compile, faulted, or gave a wrong result."""
 
 
-def describe(name: str, value: Array | int | float) -> Json:
+def describe(name: str, value: Array | float) -> Json:
     if not isinstance(value, np.ndarray):
         return {"name": name, "number": value}
     return {

@@ -135,7 +135,9 @@ class Attention:
                 given[name] = normal((*rows, self.size), self.element, number)
         for name in outputs:
             per_row = name in ("lse", "delta")
-            given[name] = output(*((rows, "f32") if per_row else ((*rows, self.size), self.element)))
+            given[name] = output(
+                *((rows, "f32") if per_row else ((*rows, self.size), self.element))
+            )
         return given if self.kind == "delta" else given | {"scale": self.size**-0.5}
 
     def solved(self) -> tuple[Arguments, dict[str, Array]]:

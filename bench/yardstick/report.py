@@ -108,7 +108,9 @@ def loop_goals(lab: Lab) -> Iterable[Goal]:
             share = joint_share(found)
             yield Goal(f"Matrix share, {name}, {target}", "counted", ">=", floor, {name: share})
             if not name.endswith("causal"):
-                gaps[f"{name}, {target}"] = share - joint_share(our_loops(lab, target, name, "bf16"))
+                gaps[f"{name}, {target}"] = share - joint_share(
+                    our_loops(lab, target, name, "bf16")
+                )
     for what, figure, relation, bound in LOOP_LIMITS:
         yield Goal(what, "counted", relation, bound, {k: figure(v) for k, v in loops.items()})
     yield Goal("Matrix share of f16 less that of bf16", "counted", "<=", 0.07, gaps)
@@ -150,7 +152,9 @@ def compile_goals(lab: Lab, target: str) -> Iterable[Goal]:
         what = f"New process, {name}: tilec's {own:.2f} s over Triton's {theirs:.2f} s"
         yield Goal(what, "measured on this CPU", "<=", 0.5, {name: own / theirs})
     times = {name: 1e3 * tilec_seconds(lab, target, name, "hip") for name in ("attn64", "attn128")}
-    yield Goal("Milliseconds from source to HIP, attention", "measured on this CPU", "<=", 25, times)
+    yield Goal(
+        "Milliseconds from source to HIP, attention", "measured on this CPU", "<=", 25, times
+    )
 
 
 def print_goals(lab: Lab, timings: Timings) -> bool:

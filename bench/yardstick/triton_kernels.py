@@ -253,6 +253,7 @@ def build(request: dict[str, Any], path: Path) -> dict[str, Any]:
         elif kind.startswith("*"):
             attributes[(index,)] = [["tt.divisibility", 16], ["tt.pointer_range", 32]]
     used = {name: constants[name] for name in kernel.arg_names if name in constants}
+    os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"
     os.environ["TRITON_HIP_USE_IN_THREAD_TRANSPOSE"] = str(request["transpose"])
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TRITON_CACHE_DIR"] = cache

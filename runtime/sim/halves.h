@@ -1,6 +1,6 @@
 // LLVM 19 cannot disassemble most instructions that use the upper half of a register, which newer
 // compilers emit. It is shown them without the bits that choose halves, and the simulator reads
-// those bits from the encoding.
+// those bits from the encoding. Nor does it take an unused source that holds the constant 0.
 #ifndef TILEC_RUNTIME_SIM_HALVES_H
 #define TILEC_RUNTIME_SIM_HALVES_H
 
@@ -25,9 +25,25 @@ static inline bool is_long_move_of_half(uint32_t word) {
     return word >> 16 == (ENCODING_VOP3 << 10 | OPCODE_MOVE_B16);
 }
 
+// At most, by the ranges of the long encodings' opcodes.
+static inline int source_count(uint32_t word) {
+    enum { ENCODING_PACKED = 0xCC };
+    uint32_t opcode = word >> 16 & 0x3FF, packed = opcode & 0x7F;
+    if (word >> 24 == ENCODING_PACKED) {
+        bool multiply_add = packed == 0x00 || packed == 0x09 || packed == 0x0E;
+        return (packed <= 0x12 && !multiply_add) || (packed >= 0x1B && packed <= 0x1E) ? 2 : 3;
+    }
+    bool takes_mask = opcode == 0x101 || (opcode >= 0x120 && opcode <= 0x122);
+    if (word >> 26 != ENCODING_VOP3 || takes_mask) return 3;
+    if ((opcode >= 0x180 && opcode < 0x200) || (opcode >= 0x280 && opcode < 0x290)) return 1;
+    return opcode >= 0x200 && opcode < 0x300 ? 3 : 2;
+}
+
 // Changes the first two words of an instruction, and keeps its size.
 static inline void hide_halves(uint32_t words[2]) {
     uint32_t format = words[0] >> 25, source = words[0] & 0x1FF;
+    for (int unused = source_count(words[0]); unused < 3; unused++)
+        words[1] &= ~(0x1FFU << 9 * unused);
     if (words[0] >> 26 == ENCODING_VOP3) words[0] &= ~(0xFU << 11);
     if (is_long_move_of_half(words[0])) words[0] ^= (OPCODE_MOVE_B16 ^ OPCODE_MOVE_B32) << 16;
     if (format > ENCODING_VOP1) return;
