@@ -191,6 +191,7 @@ static const char *elementwise(Emitter *e, const Op *op, const char *index) {
         return arena_printf(e->arena, "%s%s", elem == ELEM_BOOL ? "!" : "~",
                             grouped(e->arena, x[0]));
     case OP_CONVERT:
+        if (elem == ELEM_F16 && op->args[0]->code == OP_FMA && fast) return call(e, "f16", x[0]);
         if (op->tame) return call(e, "tl::round_bf16", x[0]);
         return converted(e, x[0], op->args[0]->type.elem, elem);
     case OP_BITCAST: return arena_printf(e->arena, "tl::bits<%s>(%s)", elem_name(elem), x[0]);

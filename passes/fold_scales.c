@@ -41,6 +41,12 @@ static bool is_unit_free(Op *op) {
     return constant && op->type.elem == ELEM_F32 && (constant->f == 0 || isinf(constant->f));
 }
 
+// Where the multiplication has to be paid for. That is done before any change of layout, which may
+// make copies.
+static bool is_scaled_itself(const Op *op, const State *state) {
+    return op->code == OP_CONST || (state->costly && shape_source((Op *)op) == op);
+}
+
 // Returns true if a variable turned out costly, which outdates what was found of its readers.
 static bool find_costly(const Order *order, State *states) {
     bool again = false;
@@ -74,7 +80,7 @@ static bool find_wanted(const Order *order, State *states) {
         const Op *op = order->ops.items[at];
         if (op->code == OP_EXP && !states[op->args[0]->id].costly) want(&states[op->args[0]->id]);
         if (op->code == OP_SET && states[op->args[0]->id].wanted) want(&states[op->args[1]->id]);
-        if (!states[op->id].wanted || states[op->id].costly) continue;
+        if (!states[op->id].wanted || is_scaled_itself(op, &states[op->id])) continue;
         for (int i = 0; i < op->arg_count && i < 3; i++)
             if (scaling_operands(op) >> i & 1)
                 again |= want(&states[op->args[i]->id]) && op->code == OP_GET;
@@ -99,7 +105,7 @@ static Op *visit_wanted(Builder *b, Op *op, const Folder *f) {
     State *state = &f->states[op->id];
     build_append(b, op);
     if (op->code == OP_VAR) return state->scaled = op;
-    if (state->costly || op->code == OP_CONST) {
+    if (is_scaled_itself(op, state)) {
         state->scaled = times(b, op, M_LOG2E);
     } else {
         state->scaled = build_copy(b, op);

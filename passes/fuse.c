@@ -49,6 +49,13 @@ static void mark_if_often_one(const Fuser *f, Op *op) {
 }
 
 static Op *visit_for_multiplies(Builder *b, Op *op, void *context) {
+    if (b->kernel->fast_math && op->code == OP_CONVERT && op->type.elem == ELEM_F16 &&
+        op->args[0]->type.elem == ELEM_F32 && feeds_only(context, op->args[0], OP_MUL, op)) {
+        // One instruction multiplies and rounds to f16.
+        Op *zero = build_broadcast(b, build_f32(b, -0.0F), op->args[0]->type);
+        op->args[0] =
+            build(b, OP_FMA, zero->type, op->args[0]->args[0], op->args[0]->args[1], zero);
+    }
     if (op->type.elem != ELEM_F32) return NULL;
     if (op->code == OP_MUL) mark_if_often_one(context, op);
     for (int i = 0; (op->code == OP_ADD || op->code == OP_SUB) && i < 2; i++) {

@@ -1,5 +1,6 @@
-// Folds constants and identities, computes on scalars what is the same across a tile, and shares
-// equal pure operations. It runs on tiles, with or without layouts, and on threads.
+// Folds constants and identities, computes on scalars what is the same across a tile, shares
+// equal pure operations, and passes assigned values straight on. It runs on tiles, with or without
+// layouts, and on threads.
 #include "ir/fold.h"
 #include "ir/layout.h"
 
@@ -15,8 +16,15 @@ typedef struct Known {
     uint32_t slot;
 } Known;
 
+// A variable's last assignment, which holds for the rest of its block until the next one.
+typedef struct {
+    Op *value;
+    const Block *block;
+} Assignment;
+
 typedef struct {
     Builder b;
+    Assignment *assignments; // by id
     OpMap map;
     Known **slots;
     uint32_t slot_mask;
@@ -128,6 +136,13 @@ static Op *simpler_shape(Simplifier *s, Op *op) {
 static Op *simpler(Simplifier *s, Op *op) {
     if (opcode_is_elementwise(op->code)) return simpler_elementwise(s, op);
     switch (op->code) {
+    case OP_SET:
+        s->assignments[op->args[0]->id] = (Assignment){op->args[1], s->b.block};
+        return NULL;
+    case OP_GET: {
+        const Assignment *last = &s->assignments[op->args[0]->id];
+        return last->block == s->b.block ? last->value : NULL;
+    }
     case OP_BROADCAST:
     case OP_RESHAPE:
     case OP_TRANSPOSE:
@@ -217,6 +232,7 @@ bool simplify(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
     Simplifier s = {.b.kernel = kernel, .map = op_map(kernel), .slot_mask = 255};
     while (s.slot_mask < (uint32_t)kernel->op_count) s.slot_mask = 2 * s.slot_mask + 1;
+    s.assignments = NEW_ARRAY(kernel->arena, Assignment, kernel->op_count);
     s.slots = NEW_ARRAY(kernel->arena, Known *, s.slot_mask + 1);
     simplify_nested(&s, &kernel->body);
     remove_dead_code(kernel);
