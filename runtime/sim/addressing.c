@@ -124,9 +124,9 @@ static uint32_t bytes_in_range(const Descriptor *buffer, uint32_t index, uint32_
 // and the sanitizer reports an access whose fate depends on that.
 static void check_scalar_offset(Wave *wave, const Inst *inst, const uint32_t *room,
                                 uint32_t offset) {
-    uint32_t bytes = (uint32_t)((const MemoryOp *)inst->op)->bytes, unit = bytes < 4 ? bytes : 4;
+    uint32_t bytes = (uint32_t)((const MemoryOp *)inst->op)->bytes;
     FOR_EACH_LANE(lane, wave->sgpr[EXEC]) {
-        uint32_t moved = room[lane] < bytes ? room[lane] / unit * unit : bytes;
+        uint32_t moved = room[lane] < bytes ? room[lane] / 4 * 4 : bytes;
         if (!moved || room[lane] - moved >= offset) continue;
         wave_finding(wave, inst, SIM_FINDING_OUT_OF_RANGE, NULL,
                      "out of range: a buffer access passes its descriptor's end only through "

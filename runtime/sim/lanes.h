@@ -19,6 +19,7 @@
 
 // No lane depends on another, though the result may replace a source.
 #ifdef __clang__
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
 #define FOR_ALL_LANES(i) for (int i = 0; i < LANES; i++)
 #else
 #define FOR_ALL_LANES(i) _Pragma("GCC ivdep") for (int i = 0; i < LANES; i++)

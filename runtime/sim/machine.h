@@ -42,7 +42,7 @@ typedef struct {
     Region *regions; // the launch's buffers first
     int region_count;
     uint8_t *image, *kernarg;
-    alignas(64) uint8_t dispatch_packet[64];
+    uint64_t dispatch_packet[8];
     Shadow *shadow; // of global memory, for the sanitizer
     Trace *traces;  // for the timing model: one for each wave of each workgroup that runs
 
@@ -128,7 +128,7 @@ static inline void set_scalar(Wave *wave, const Operand *operand, uint64_t value
 // Loops over the lanes whose bits are set, lowest first.
 #define FOR_EACH_LANE(lane, mask)                                                                  \
     for (uint32_t rest_##lane = (mask), lane;                                                      \
-         rest_##lane && (lane = (uint32_t)__builtin_ctz(rest_##lane), true);                       \
+         rest_##lane && ((lane) = (uint32_t)__builtin_ctz(rest_##lane), true);                     \
          rest_##lane &= rest_##lane - 1)
 
 #endif

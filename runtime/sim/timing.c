@@ -122,7 +122,7 @@ static bool model_launch(Model *model, double hopeless_seconds) {
     const uint32_t *grid = model->launch.grid, *block = model->launch.block;
     model->total = (uint64_t)grid[0] * grid[1] * grid[2];
     model->waves = ceil_div((int)(block[0] * block[1] * block[2]), LANES);
-    model->resident = model->result.stats.resident_workgroups;
+    model->resident = max_int(1, model->result.stats.resident_workgroups);
     if (model->total && !model_compute(model)) return false;
     SimTiming *last = model->timings[model->latency_count - 1];
     if (model->total && last->compute_seconds < hopeless_seconds && !model_memory(model, last))

@@ -61,7 +61,7 @@ static float round_to_odd(double value) {
 }
 
 INLINE float fma_for_f16(float a, float b, float c) {
-    return round_to_odd(fma(a, b, c));
+    return round_to_odd(fma((double)a, b, c));
 }
 
 // Within one unit in the last place, as the hardware is. It is ours because libm's does not run on
@@ -146,7 +146,7 @@ static double division_scale(const Precision *precision, double value, double de
 
 static float division_fma(float a, float b, float quotient, bool scaled) {
     if (!scaled) return fmaf(a, b, quotient);
-    return (float)ldexp(fma(a, b, quotient), fabsf(quotient) >= 2 ? 64 : -64);
+    return (float)ldexp(fma((double)a, b, quotient), fabsf(quotient) >= 2 ? 64 : -64);
 }
 
 static double division_fma_wide(double a, double b, double quotient, bool scaled) {

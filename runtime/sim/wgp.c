@@ -221,8 +221,9 @@ static bool issue_next(Wgp *wgp) {
             earliest = time;
         }
     }
-    if (best) issue(wgp, (int)(best - wgp->candidates), earliest);
-    return best;
+    if (!best || !wgp->waves[best - wgp->candidates].step) return false;
+    issue(wgp, (int)(best - wgp->candidates), earliest);
+    return true;
 }
 
 bool wgp_cycles(const WgpWork *work, uint64_t *cycles) {
