@@ -225,13 +225,21 @@ static void take_landed(const Pipeliner *p, Builder *b, int lead) {
     }
 }
 
+// The general variant loads element by element, so each one on its way takes a register, and about
+// one more for its address. Spilling them would cost more than waiting for them.
+static bool is_worth_fetching(const Pipeliner *p) {
+    int elements = 0;
+    FOR_EACH_OP (op, &p->body) {
+        if (is_fetch(p, op)) elements += type_registers(op->type);
+    }
+    return elements && (p->kernel->fast_variant || 2 * elements <= p->kernel->spare_registers);
+}
+
 static void pipeline_loop(Pipeliner *p, Builder *before) {
     Op *loop = p->loop, *begin = loop->args[0];
     p->body = loop->body;
     classify(p);
-    bool any = false;
-    FOR_EACH_OP (op, &p->body) any |= is_fetch(p, op);
-    if (!any) return;
+    if (!is_worth_fetching(p)) return;
     int versions = choose_versions(p), lead = max_int(versions - 2, 0);
     mark_staged_loads(p);
 

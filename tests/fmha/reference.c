@@ -173,8 +173,7 @@ static void compare(const Attention *a, const char *name, const Tensor *result, 
     for (int64_t i = 0; lse && i < count; i++)
         if (lse[i / width] == -INFINITY && got[i] != 0)
             ck_abort_msg("%s[%ld] is %g in a row that sees no key", label, (long)i, got[i]);
-    if (getenv("TEST_SHOW_ERRORS"))
-        printf("%s: %.2f of the plain error\n", label, error / plain_error);
+    if (is_verbose_run()) printf("%s: %.2f of the plain error\n", label, error / plain_error);
     ck_assert_msg(error <= 2 * plain_error, "%s is off by %.3g, and the plain computation by %.3g",
                   label, error, plain_error);
 }

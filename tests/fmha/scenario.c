@@ -1,5 +1,6 @@
 #include "tests/fmha/scenario.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { BATCH_AXIS, HEAD_AXIS, ROW_AXIS, COLUMN_AXIS };
@@ -26,14 +27,24 @@ const char *family_target(void) {
     return family_targets[running_family];
 }
 
+bool is_verbose_run(void) {
+    return getenv("TEST_SHOW_ERRORS");
+}
+
 bool is_wide_run(void) {
     return getenv("TEST_WIDE");
+}
+
+static void show_warning(void *context, tilec_report_kind kind, const char *text) {
+    (void)context;
+    if (kind == TILEC_REPORT_WARNING) printf("%s", text);
 }
 
 tilec_device *open_simulator(const char *target) {
     tilec_device *device;
     const char *options[] = {test_format("--target=%s", target), "--sanitize", NULL};
     assert_ok(tilec_device_open("sim", options, &device));
+    if (is_verbose_run()) tilec_device_listen(device, show_warning, NULL);
     return device;
 }
 

@@ -71,5 +71,7 @@ TCase *family_case(Suite *suite, int family);
 const char *family_target(void);
 // Whether `make test-library` runs the suite, and so wants every case on both families.
 bool is_wide_run(void);
+// With TEST_SHOW_ERRORS set, each result's error and the compiler's warnings are printed.
+bool is_verbose_run(void);
 
 #endif

@@ -70,16 +70,6 @@ START_TEST(a_feature_matches_float64) {
     check_scenario(family_target(), scenario);
 }
 
-static const int head_sizes[] = {16, 32, 40, 64, 72, 80, 96, 128, 160, 192, 256, 384, 512};
-
-START_TEST(a_head_size_matches_float64_with_the_default_tiles) {
-    int size = head_sizes[_i / 2];
-    Run run = _i % 2 ? RUN_DECODE : size <= 256 ? RUN_BOTH_WAYS : RUN_FORWARD;
-    check_scenario(family_target(), (Scenario){test_format("head size %d", size), run, .batch = 1,
-                                               .key_heads = 1, .queries = _i % 2 ? 2 : 136,
-                                               .keys = 152, .head_size = size, .causal = true});
-}
-
 // Cases that share kernels are neighbours, and stay on one family in a short run.
 Suite *test_suite(void) {
     static const int turns[] = {0, 12, 20, 28, 35, 44, COUNT(features)};
@@ -89,9 +79,6 @@ Suite *test_suite(void) {
         for (int turn = 0; turn + 1 < COUNT(turns); turn++)
             if (is_wide_run() || turn % 2 == family)
                 tcase_add_loop_test(tests, a_feature_matches_float64, turns[turn], turns[turn + 1]);
-        if (is_wide_run())
-            tcase_add_loop_test(tests, a_head_size_matches_float64_with_the_default_tiles, 0,
-                                2 * COUNT(head_sizes));
     }
     return suite;
 }

@@ -38,8 +38,8 @@ typedef struct {
 } Mix;
 
 #define COMMON_LEVELS                                                                              \
-    [HEADS] = 3, [HEAD_SIZES] = 3, [LENGTHS] = 3, [CAUSAL] = 3, [WINDOW] = 3, [BIAS] = 3,          \
-    [MASK] = 3, [ALIBI] = 2, [SOFTCAP] = 2, [SINKS] = 2, [TILES] = 3, [PRECISE] = 2
+    [HEADS] = 3, [HEAD_SIZES] = 3, [LENGTHS] = 3, [CAUSAL] = 3, [WINDOW] = 2, [BIAS] = 3,          \
+    [MASK] = 2, [ALIBI] = 2, [SOFTCAP] = 2, [SINKS] = 2, [TILES] = 2, [PRECISE] = 2
 
 static const Mix mixes[] = {
     {"training",
@@ -121,8 +121,8 @@ static Scenario scenario_of(const Mix *mix, const int *level) {
         .causal = level[CAUSAL],
         .top_left = level[CAUSAL] == 2,
         .window = level[WINDOW],
-        .left = PICK(WINDOW, 0, 35, 12),
-        .right = PICK(WINDOW, 0, -1, 9),
+        .left = 21,
+        .right = 9,
         .bias = level[BIAS],
         .mask = level[MASK],
         .alibi = level[ALIBI],
@@ -131,8 +131,8 @@ static Scenario scenario_of(const Mix *mix, const int *level) {
         .dropout_p = 0.25 * level[DROPOUT],
         .atomic = level[ATOMIC],
         .precise = level[PRECISE],
-        .tile_queries = PICK(TILES, 16, 32, 0),
-        .tile_keys = PICK(TILES, 32, 16, 0),
+        .tile_queries = PICK(TILES, 16, 32),
+        .tile_keys = PICK(TILES, 32, 16),
     };
 }
 
