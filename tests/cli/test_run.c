@@ -177,6 +177,14 @@ START_TEST(check_makes_up_what_is_not_given) {
 END_TEST
 
 // The wrapper stands for a faulty compiler: it turns each addition into a subtraction.
+START_TEST(check_prefers_sizes_that_leave_an_output) {
+    write_text("few.tile", "kernel few(x: f32[N], out y: f32[max(0, 20 - N)]) grid(i: 1) {\n"
+                           "    y[0 +: 20] = x[0 +: 20];\n"
+                           "}\n");
+    assert_contains(expect_status(0, "tilec check few.tile 2>/dev/null | sed -n 1p"), "N=17: 3 el");
+}
+END_TEST
+
 START_TEST(check_shows_a_wrong_result) {
     write_text("worker", "#!/bin/sh\n"
                          "[ $2 = assemble ] || exec tilec-worker \"$@\"\n"
@@ -217,6 +225,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, a_recorded_launch_replays);
     tcase_add_test(cases, another_compilers_code_replays_or_is_refused);
     tcase_add_test(cases, check_makes_up_what_is_not_given);
+    tcase_add_test(cases, check_prefers_sizes_that_leave_an_output);
     tcase_add_test(cases, check_shows_a_wrong_result);
     tcase_add_test(cases, progress_shows_only_at_a_terminal);
     suite_add_tcase(suite, cases);

@@ -44,13 +44,13 @@ static Compiled *compile_kernel(const char *target, int index, const char *optio
 }
 
 START_TEST(reaches_the_code_generator) {
-    Compiled *kernel = compile_kernel(_i % 2 ? "gfx1201" : "gfx1100", _i, "--variant=fast");
+    Compiled *kernel = compile_kernel(plain_trial(_i).target, _i, "--variant=fast");
     assert_contains(emit(kernel, "hip", NULL), kernel->kernel->outline->name);
 }
 END_TEST
 
 START_TEST(passes_tilec_check) {
-    const char *error = try_check(compile_kernel(_i % 2 ? "gfx1201" : "gfx1100", _i / 2, ""), "");
+    const char *error = try_check(compile_kernel(plain_trial(_i).target, _i / 2, ""), "");
     ck_assert_msg(!error, "%.3000s", error);
 }
 END_TEST

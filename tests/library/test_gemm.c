@@ -114,24 +114,29 @@ START_TEST(matches_float64) {
 END_TEST
 
 START_TEST(more_splits_than_steps_give_zeroes) {
-    Trial trial = trial_at(levels, _i);
+    Trial trial = plain_trial(_i);
     trial.level[FORM] = SPLIT;
     try_product(&trial, 16, 16, 32, 5);
 }
 END_TEST
 
 // The sums are far above 2^24, where f32 has no odd numbers.
-START_TEST(int8_sums_are_exact) {
+START_TEST(int8_sums_are_exact_or_saturate) {
     enum { N = 16, K = 2048 };
-    Trial trial = trial_at(levels, _i);
+    Trial trial = plain_trial(_i);
     double *values = doubles_new((int64_t)N * K), *expected = doubles_new((int64_t)N * N);
     for (int i = 0; i < N * K; i++) values[i] = i / K % 2 ? 127 - i % 7 : -128 + i % 11;
     for (int64_t i = 0; i < (int64_t)N * N; i++)
         expected[i] = dot_product(EXACT, values + i / N * K, 1, values + i % N * K, 1, K);
     Tensor *a = tensor_fill(tensor_new(ELEM_I8, SHAPE(N, K)), values), *b = a;
     Tensor *c = poisoned_tensor(ELEM_I32, SHAPE(N, N));
-    launch(compile_example(&trial, "gemm/gemm", "-DTB=1 %s", tiles[0]),
-           ARGUMENTS(TENSOR(a), TENSOR(b), TENSOR(c)));
+    Compiled *kernel = compile_example(&trial, "gemm/gemm", "-DTB=1 %s", tiles[0]);
+    launch(kernel, ARGUMENTS(TENSOR(a), TENSOR(b), TENSOR(c)));
+    assert_close(c, expected, 0);
+
+    c = poisoned_tensor(ELEM_I8, SHAPE(N, N));
+    for (int i = 0; i < N * N; i++) expected[i] = fmax(-128, fmin(expected[i], 127));
+    launch(kernel, ARGUMENTS(TENSOR(a), TENSOR(b), TENSOR(c)));
     assert_close(c, expected, 0);
 }
 END_TEST
@@ -149,7 +154,7 @@ Suite *test_suite(void) {
     TCase *cases = tcase_create("gemm");
     tcase_add_loop_test(cases, matches_float64, 0, trial_count(levels));
     tcase_add_loop_test(cases, more_splits_than_steps_give_zeroes, 0, 2);
-    tcase_add_loop_test(cases, int8_sums_are_exact, 0, 2);
+    tcase_add_loop_test(cases, int8_sums_are_exact_or_saturate, 0, 2);
     tcase_add_test(cases, an_unknown_choice_is_refused);
     suite_add_tcase(suite, cases);
     return suite;

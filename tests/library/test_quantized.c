@@ -143,7 +143,7 @@ START_TEST(gemv_matches_float64) {
 END_TEST
 
 START_TEST(q4_0_with_a_partial_tile) {
-    Trial trial = trial_at(gemm_levels, _i);
+    Trial trial = plain_trial(_i);
     while (packings[trial.level[PACKING]].format != Q4_0) trial.level[PACKING]++;
     try_product(&trial, "gemm/quantized", "-DBM=128 -DBN=128", 576, 512, 576);
 }
@@ -151,7 +151,7 @@ END_TEST
 
 // A row for each exponent, whose first weight is 1 and whose others are 0.
 START_TEST(every_mxfp4_exponent_is_exact) {
-    Trial trial = trial_at(gemv_levels, _i);
+    Trial trial = plain_trial(_i);
     Tensor *a = tensor_fill_with(tensor_new(ELEM_F32, SHAPE(1, BLOCK)), 1);
     Tensor *w = tensor_new(ELEM_U8, SHAPE(256, 1, 17)), *c = tensor_new(ELEM_F32, SHAPE(1, 256));
     double expected[256];

@@ -69,14 +69,18 @@ static void make_plan(Plan *plan, const int *levels) {
 int trial_count(const int *levels) {
     Plan plan = {0};
     make_plan(&plan, levels);
-    return TARGETS * plan.count;
+    return is_wide() ? TARGETS * plan.count : plan.count;
+}
+
+Trial plain_trial(int index) {
+    return (Trial){.target = index % TARGETS ? "gfx1201" : "gfx1100"};
 }
 
 Trial trial_at(const int *levels, int index) {
     Plan plan = {0};
     make_plan(&plan, levels);
-    Trial trial = plan.trials[index / TARGETS];
-    trial.target = index % TARGETS ? "gfx1201" : "gfx1100";
+    Trial trial = plan.trials[is_wide() ? index / TARGETS : index];
+    trial.target = plain_trial(index).target;
     return trial;
 }
 

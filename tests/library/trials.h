@@ -16,10 +16,12 @@ typedef struct {
 // Whether `make test-library` is running.
 bool is_wide(void);
 
-// The plain kernel, then each value of each feature alone, then if is_wide() a seeded mix in which
-// every two values of different features meet. Each runs on gfx1100 and on gfx1201.
+// The plain kernel and each value of each feature alone, on gfx1100 and gfx1201 in turn.
+// If is_wide(), each on both, and then a seeded mix in which any two features' values meet.
 int trial_count(const int *levels);
 Trial trial_at(const int *levels, int index);
+// No features: gfx1100 for an even index, and gfx1201 for an odd one.
+Trial plain_trial(int index);
 
 // Compiles examples/NAME.tile for the trial's target.
 Compiled *compile_example(const Trial *trial, const char *name, const char *options, ...)
