@@ -76,17 +76,19 @@ START_TEST(fits_without_spills) {
 }
 END_TEST
 
+// A case for each kernel, named after its file: CK_RUN_CASE=examples/gemm/gemv.tile.
 Suite *test_suite(void) {
-    Example examples[MOST_KERNELS];
-    int count = list_kernels(examples);
+    static Example examples[MOST_KERNELS];
     Suite *suite = suite_create("library: defaults");
-    TCase *checks = tcase_create("check"), *sizes = tcase_create("targets");
-    tcase_add_loop_test(checks, reaches_the_code_generator, 0, count);
-    if (is_wide()) {
-        tcase_add_loop_test(checks, passes_tilec_check, 0, 2 * count);
-        tcase_add_loop_test(sizes, fits_without_spills, 0, COUNT(targets) * count);
+    for (int i = 0, count = list_kernels(examples); i < count; i++) {
+        TCase *cases = tcase_create(examples[i].path);
+        tcase_add_loop_test(cases, reaches_the_code_generator, i, i + 1);
+        if (is_wide()) {
+            tcase_add_loop_test(cases, passes_tilec_check, 2 * i, 2 * i + 2);
+            tcase_add_loop_test(cases, fits_without_spills, COUNT(targets) * i,
+                                COUNT(targets) * (i + 1));
+        }
+        suite_add_tcase(suite, cases);
     }
-    suite_add_tcase(suite, checks);
-    suite_add_tcase(suite, sizes);
     return suite;
 }
