@@ -43,14 +43,14 @@ DEVICE f32 tanh(f32 x) {
     return where(abs(x) < 0.4f, near, __builtin_copysignf(far, x));
 }
 
-// The Taylor series near 0, else Abramowitz and Stegun's formula 7.1.26.
+// The Taylor series near 0, else a least-squares fit to log2(1 - erf) from 1 to 4.
 DEVICE f32 erf(f32 x) {
     f32 near = 1.12837917f * x *
                polynomial(x * x, 1, -1 / 3.0f, 1 / 10.0f, -1 / 42.0f, 1 / 216.0f, -1 / 1320.0f,
                           1 / 9360.0f, -1 / 75600.0f, 1 / 685440.0f, -1 / 6894720.0f);
-    f32 t = __builtin_amdgcn_rcpf(fma(0.3275911f, abs(x), 1));
-    f32 tail = t * polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
-    return where(abs(x) < 1, near, __builtin_copysignf(fma(-tail, rough_exp(-x * x), 1), x));
+    f32 log_tail = polynomial(min(abs(x), 4.0f) - 1, -2.66841674f, -3.80721903f, -1.21641517f,
+                              -0.0596792102f, 0.0139581123f, -0.00241506076f, 0.00021281412f);
+    return where(abs(x) >= 1, __builtin_copysignf(1 - __builtin_amdgcn_exp2f(log_tail), x), near);
 }
 
 // 64 bits of 1 / (2 pi), from bit `first` on, where bit 64 is the first after the point.
