@@ -4,7 +4,7 @@
 
 #include "runtime/kernel.h"
 
-typedef enum { COMPILE, RUN, CHECK, REPLAY, TARGETS, COMMAND_COUNT } Command;
+typedef enum { COMPILE, RUN, CHECK, REPLAY, BENCH, TUNE, TARGETS, COMMAND_COUNT } Command;
 
 typedef VEC(const char *) Words;
 
@@ -14,7 +14,7 @@ typedef struct {
     bool help, version;
     Words operands;
     Words device_options, kernel_options; // as tilec.h takes them
-    const char *device_name, *target, *format, *output, *seed;
+    const char *device_name, *target, *format, *output, *seed, *operations;
 
     // Freed by main, whatever happens.
     tilec_device *device;
@@ -53,6 +53,8 @@ tilec_error *command_compile(Invocation *invocation);
 tilec_error *command_run(Invocation *invocation);
 tilec_error *command_check(Invocation *invocation);
 tilec_error *command_replay(Invocation *invocation);
+tilec_error *command_bench(Invocation *invocation);
+tilec_error *command_tune(Invocation *invocation);
 tilec_error *command_targets(Invocation *invocation);
 
 #endif

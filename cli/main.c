@@ -13,8 +13,9 @@ typedef struct {
 
 static tilec_error *dispatch(Arena *arena, void *context) {
     static tilec_error *(*const commands[COMMAND_COUNT])(Invocation *) = {
-        [COMPILE] = command_compile, [RUN] = command_run,         [CHECK] = command_check,
-        [REPLAY] = command_replay,   [TARGETS] = command_targets,
+        [COMPILE] = command_compile, [RUN] = command_run,     [CHECK] = command_check,
+        [REPLAY] = command_replay,   [BENCH] = command_bench, [TUNE] = command_tune,
+        [TARGETS] = command_targets,
     };
     Start *start = context;
     Invocation *invocation = &start->invocation;

@@ -10,14 +10,15 @@
 
 #define MISUSED(...) error_new(TILEC_ERROR_USAGE, __VA_ARGS__)
 
-static const char *const command_names[COMMAND_COUNT] = {[COMPILE] = "compile",
-                                                         [RUN] = "run",
-                                                         [CHECK] = "check",
-                                                         [REPLAY] = "replay",
-                                                         [TARGETS] = "targets"};
+static const char *const command_names[COMMAND_COUNT] = {
+    [COMPILE] = "compile", [RUN] = "run",   [CHECK] = "check",     [REPLAY] = "replay",
+    [BENCH] = "bench",     [TUNE] = "tune", [TARGETS] = "targets",
+};
 
 enum {
-    COMPILING = 1 << COMPILE | 1 << RUN | 1 << CHECK,
+    TIMING = 1 << BENCH | 1 << TUNE,
+    COMPILING = 1 << COMPILE | 1 << RUN | 1 << CHECK | TIMING,
+    COMPILING_ONE = COMPILING & ~(1 << TUNE),
     LAUNCHING = 1 << RUN | 1 << CHECK | 1 << REPLAY,
     EVERY = (1 << COMMAND_COUNT) - 1,
 };
@@ -43,20 +44,26 @@ static const Option options[] = {
     {"import-dir", 'I', "DIR", COMPILING, FOR_KERNEL, 0, "also look there for imports"},
     {"fast-math", 0, NULL, COMPILING, FOR_KERNEL, 0, "allow approximate functions"},
     {"variant", 0, "fast|general", COMPILING, FOR_KERNEL, 0, "use that variant alone"},
-    {"dump-after", 0, "PASS", COMPILING, FOR_KERNEL, 0,
+    {"cu-mode", 0, NULL, COMPILING, FOR_KERNEL, 0, "keep each workgroup on one compute unit"},
+    {"debug", 'g', NULL, COMPILING, FOR_KERNEL, 0, "add line tables, for profilers"},
+    {"save-temps", 0, NULL, COMPILING_ONE, FOR_KERNEL, 0, "keep every stage in the current folder"},
+    {"tuning", 0, "FILE", COMPILING_ONE, FOR_KERNEL, 0, "read tuned choices from there"},
+    {"dump-after", 0, "PASS", COMPILING_ONE, FOR_KERNEL, 0,
      "show the IR after a pass, frontend or all"},
     {"emit", 0, "FORMAT", 1 << COMPILE, FIELD(TEXT_FIELD, format),
      "hsaco (the default), hip, asm or ir"},
-    {"output", 'o', "OUT", 1 << COMPILE, FIELD(TEXT_FIELD, output),
+    {"output", 'o', "OUT", 1 << COMPILE | 1 << TUNE, FIELD(TEXT_FIELD, output),
      "where to write; - is standard output"},
-    {"device", 0, "DEVICE", LAUNCHING, FIELD(TEXT_FIELD, device_name),
+    {"device", 0, "DEVICE", LAUNCHING | TIMING, FIELD(TEXT_FIELD, device_name),
      "auto (the default), sim, hip or hip:N"},
     {"sanitize", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "look for races and bad accesses (simulator)"},
     {"stats", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "count executed instructions (simulator)"},
-    {"step-limit", 0, "N", LAUNCHING, FOR_DEVICE, 0, "instructions for one workgroup (simulator)"},
+    {"step-limit", 0, "N", LAUNCHING | TIMING, FOR_DEVICE, 0,
+     "instructions for one workgroup (simulator)"},
     {"record", 0, "DIR", 1 << RUN | 1 << CHECK, FOR_KERNEL, 0,
      "save the launch for `tilec replay`"},
     {"seed", 0, "N", 1 << CHECK, FIELD(TEXT_FIELD, seed), "for the inputs that `check` makes up"},
+    {"operations", 0, "N", 1 << BENCH, FIELD(TEXT_FIELD, operations), "of one launch, for TFLOP/s"},
     {"help", 'h', NULL, EVERY, FIELD(FLAG_FIELD, help), "show this"},
     {"version", 0, NULL, EVERY, FIELD(FLAG_FIELD, version), "show the version"},
 };
@@ -69,6 +76,8 @@ void print_help(void) {
          "  tilec run FILE.tile a=a.npy scale=0.5 c=c.npy          run on arguments given by name\n"
          "  tilec check FILE.tile [M=100] [a=a.npy]                compare with the interpreter\n"
          "  tilec replay DIR                                       run a recorded launch again\n"
+         "  tilec bench FILE.tile M=4096 N=4096 K=4096             time a launch\n"
+         "  tilec tune FILE.tile M=4096 N=4096 K=4096              search the sets, save the best\n"
          "  tilec targets                                          list the chips\n"
          "\n"
          "options:");
@@ -160,7 +169,8 @@ tilec_error *parse_command_line(Invocation *invocation, int argc, char **argv) {
     if (invocation->help || invocation->version) return NULL;
 
     Command command = invocation->command;
-    int least = command != TARGETS, most = command == RUN || command == CHECK ? INT_MAX : least;
+    bool takes_arguments = command != COMPILE && (COMPILING >> command & 1);
+    int least = command != TARGETS, most = takes_arguments ? INT_MAX : least;
     if (invocation->operands.count < least)
         return MISUSED(command == REPLAY ? "give the folder of a recorded launch"
                                          : "give a .tile file");

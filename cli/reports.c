@@ -28,7 +28,9 @@ static void show_report(void *context, tilec_report_kind kind, const char *text)
         show_progress(invocation, text);
         return;
     }
-    if (kind == TILEC_REPORT_PRINT && invocation->command == CHECK) return;
+    if (kind == TILEC_REPORT_PRINT &&
+        (invocation->command == CHECK || invocation->command == BENCH))
+        return;
     clear_progress(invocation);
     fputs(text, kind == TILEC_REPORT_PRINT || kind == TILEC_REPORT_STATS ? stdout : stderr);
 }

@@ -2,6 +2,7 @@
 #include "frontend/checker.h"
 #include "frontend/syntax.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef enum { KIND_OTHER, KIND_INTEGER, KIND_FLOAT, KIND_BOOL, KIND_TYPE } Kind;
@@ -70,6 +71,16 @@ static void check_define_name(Checker *c, const KernelSyntax *kernel, const char
     offer(c, &suggestion);
 }
 
+static const char *spell(Arena *arena, Value value) {
+    switch (kind_of(value)) {
+    case KIND_INTEGER: return arena_printf(arena, "%" PRId64, value.constant.i);
+    case KIND_FLOAT: return arena_printf(arena, "%.17g", value.constant.f);
+    case KIND_BOOL: return value.constant.i ? "true" : "false";
+    case KIND_TYPE: return elem_name(value.type->elem);
+    default: return "";
+    }
+}
+
 void check_parameters(Checker *c, const KernelSyntax *kernel, const Define *defines, int count) {
     for (int i = 0; i < count; i++) check_define_name(c, kernel, defines[i].name);
     for (const Declaration *p = kernel->parameters; p; p = p->next) {
@@ -82,5 +93,7 @@ void check_parameters(Checker *c, const KernelSyntax *kernel, const Define *defi
                                             "parameter '%s' has no default; set it with -D %s=...",
                                             name, name);
         declare(c, p->symbol, p->span, value);
+        Kernel *ir = c->b.kernel;
+        PUSH(ir->arena, ir->parameter_values, spell(ir->arena, value));
     }
 }

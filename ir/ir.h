@@ -145,7 +145,8 @@ typedef struct {
     const char *name;
     Span span;
     VEC(Argument) arguments;
-    VEC(const char *) sizes; // the run-time sizes' names, in order of first appearance
+    VEC(const char *) sizes;            // the run-time sizes' names, in order of first appearance
+    VEC(const char *) parameter_values; // in the order of declaration
     VEC(Memory *) memories;
     VEC(Print) prints;
 

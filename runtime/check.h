@@ -30,4 +30,7 @@ typedef struct {
 tilec_error *check_kernel(tilec_kernel *kernel, Arena *arena, const Given *given,
                           const CheckOptions *options, CheckReport *report);
 
+// Adds the tensors that `given` lacks, as a check would make them. It must settle every size.
+tilec_error *check_make_tensors(Instance *instance, Arena *arena, Given *given);
+
 #endif

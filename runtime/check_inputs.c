@@ -224,6 +224,10 @@ static tilec_error *make_tensors(Inventor *inventor, Arena *arena, const Round *
     return NULL;
 }
 
+tilec_error *check_make_tensors(Instance *instance, Arena *arena, Given *given) {
+    return make_tensors(&(Inventor){.instance = instance}, arena, rounds, given);
+}
+
 static tilec_error *check_round(Inventor *inventor, Arena *arena, const Round *round,
                                 CheckReport *report) {
     Given given = {0};

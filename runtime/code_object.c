@@ -85,7 +85,8 @@ void decoded_free(Decoded *decoded) {
 
 static tilec_error *compile_to_assembly(const Toolchain *toolchain, Arena *arena,
                                         const HipUnit *unit, bool dual_issue, Bytes *assembly) {
-    const char *options[4] = {0}, **next = options;
+    const char *options[5] = {0}, **next = options;
+    if (unit->cu_mode) *next++ = "-mcumode";
     if (unit->line_tables) *next++ = "-gline-tables-only";
     if (!dual_issue) {
         *next++ = "-mllvm";

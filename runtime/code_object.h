@@ -18,7 +18,7 @@ void decoded_free(Decoded *decoded);
 typedef struct {
     const char *target;
     Bytes source; // HIP
-    bool line_tables;
+    bool line_tables, cu_mode;
 } HipUnit;
 
 // Compiles, scans for hazards, and compiles again without the cause of any that it finds.

@@ -63,7 +63,7 @@ static tilec_error *build_instance(Arena *arena, void *context) {
         (Bytes){arena_strndup(arena, fast.source.data, fast.source.size), fast.source.size};
     arena_free(scratch);
 
-    instance->defines = defines_with_choices(arena, kernel->outline, &defines, &fast.plan);
+    instance->defines = defines_with_choices(arena, kernel, &defines, &fast.plan.choices);
     Diagnostics diags = {.text.arena = arena};
     Kernel *ir = instance->ir = frontend_build(arena, &diags, kernel->program, kernel->outline,
                                                instance->defines.items, instance->defines.count);
@@ -124,6 +124,7 @@ static tilec_error *build_variant(Arena *arena, void *context) {
     if (!fast)
         TRY(translate_to_hip(kernel, scratch, &instance->defines, 1 << VARIANT_GENERAL,
                              &translation));
+    TRY(translate_save_temps(kernel, scratch, &instance->defines, 1U << making->variant));
     Bytes object;
     TRY(translate_to_object(kernel, scratch, translation.source, &object));
     LoadedVariant *loaded = making->loaded = NEW(arena, LoadedVariant);

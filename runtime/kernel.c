@@ -3,6 +3,7 @@
 
 #include "passes/passes.h"
 #include "runtime/translate.h"
+#include "runtime/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,6 +55,17 @@ static tilec_error *apply_option(Opening *opening, const char *option) {
         kernel->variants = 1U << (fast ? VARIANT_FAST : VARIANT_GENERAL);
     } else if (strcmp(option, "--fast-math") == 0) {
         kernel->fast_math = true;
+    } else if (strcmp(option, "--cu-mode") == 0) {
+        kernel->cu_mode = true;
+    } else if (strcmp(option, "-g") == 0 || strcmp(option, "--debug") == 0) {
+        kernel->debug = true;
+    } else if (strcmp(option, "--save-temps") == 0) {
+        kernel->temps_folder = ".";
+    } else if ((value = option_value(option, "--save-temps=")) && *value) {
+        kernel->temps_folder = value;
+    } else if ((value = option_value(option, "--tuning=")) && *value) {
+        kernel->tuning_path = value;
+        kernel->tuning_named = true;
     } else {
         return error_new(TILEC_ERROR_USAGE, "compiling has no option '%s'", option);
     }
@@ -86,13 +98,6 @@ static bool can_check_now(const tilec_kernel *kernel) {
     return false;
 }
 
-// Likewise, another choice from a set may compile where the first does not.
-static bool has_open_sets(const tilec_kernel *kernel) {
-    Defines chosen =
-        defines_with_choices(kernel->arena, kernel->outline, &kernel->defines, &(Plan){0});
-    return chosen.count > kernel->defines.count;
-}
-
 static tilec_error *check_program(const tilec_kernel *kernel) {
     Arena *scratch = arena_child(kernel->arena);
     Diagnostics diags = {.text.arena = scratch};
@@ -100,7 +105,8 @@ static tilec_error *check_program(const tilec_kernel *kernel) {
     if (!frontend_build(scratch, &diags, kernel->program, kernel->outline, kernel->defines.items,
                         kernel->defines.count))
         error = error_from_diagnostics(&diags);
-    if (error && has_open_sets(kernel)) {
+    // Another choice from a set may compile where the first does not.
+    if (error && open_sets(kernel, &kernel->defines).count) {
         tilec_error_free(error);
         error = translate_to_hip(kernel, scratch, &kernel->defines, 1 << VARIANT_FAST,
                                  &(Translation){0});
@@ -115,6 +121,8 @@ static tilec_error *read_program(Arena *arena, void *context) {
     for (const char *const *option = opening->options; option && *option; option++)
         TRY(apply_option(opening, arena_printf(arena, "%s", *option)));
     PUSH(arena, opening->import_dirs, NULL);
+    if (!kernel->tuning_path && !opening->source && !opening->bundle)
+        kernel->tuning_path = tuning_path_beside(arena, opening->path);
 
     Diagnostics diags = {.text.arena = arena};
     size_t length = opening->source ? strlen(opening->source) : 0;

@@ -55,8 +55,10 @@ struct tilec_kernel {
 
     Defines defines;
     unsigned variants; // a bit for each that may be used
-    bool fast_math;
-    const char *dump_after, *record_folder;
+    bool fast_math, cu_mode, debug;
+    const char *dump_after, *record_folder, *temps_folder;
+    const char *tuning_path; // or NULL
+    bool tuning_named;       // by an option, so it should exist
 
     int open_count;
     VEC(ParameterSource) sources;
@@ -94,6 +96,8 @@ tilec_error *instance_load(tilec_kernel *kernel, Instance *instance, Variant var
                            const LoadedVariant **loaded);
 void instance_free(tilec_device *device, Instance *instance);
 
+// Queues a launch on the default stream.
+tilec_error *instance_launch(tilec_kernel *kernel, Instance *instance, const Given *given);
 // Launches on the default stream with tensors in host memory, and waits. On a GPU each tensor
 // travels by itself, so written ones must not interleave.
 tilec_error *instance_launch_from_host(tilec_kernel *kernel, Instance *instance,

@@ -151,6 +151,10 @@ tilec_error *tilec_prepare(tilec_kernel *kernel, const tilec_argument *arguments
     return launch_named(kernel, arguments, count, NULL, true);
 }
 
+tilec_error *instance_launch(tilec_kernel *kernel, Instance *instance, const Given *given) {
+    return launch_instance(kernel, instance, given, NULL, false);
+}
+
 tilec_error *instance_launch_from_host(tilec_kernel *kernel, Instance *instance,
                                        const Given *given) {
     const ArgumentOutline *declared = kernel->outline->arguments.items;

@@ -3,12 +3,12 @@
 #include "codegen/codegen.h"
 #include "ir/print.h"
 #include "passes/passes.h"
+#include "runtime/arrays.h"
+#include "runtime/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-// Past this many combinations, the first one's error is reported.
-enum { MAX_TRIED_CHOICES = 1024 };
+#include <unistd.h>
 
 typedef struct {
     Kernel *variants[VARIANT_COUNT];
@@ -16,34 +16,6 @@ typedef struct {
     Plan plan;
     Text warnings;
 } Lowered;
-
-bool is_defined(const Defines *defines, const char *name) {
-    for (int i = 0; i < defines->count; i++)
-        if (strcmp(defines->items[i].name, name) == 0) return true;
-    return false;
-}
-
-static int open_sets(const KernelOutline *outline, const Defines *defines,
-                     const ParameterOutline *sets[MAX_SETS]) {
-    int count = 0;
-    for (int i = 0; i < outline->parameters.count && count < MAX_SETS; i++) {
-        const ParameterOutline *parameter = &outline->parameters.items[i];
-        if (parameter->choices.count > 1 && !is_defined(defines, parameter->name))
-            sets[count++] = parameter;
-    }
-    return count;
-}
-
-Defines defines_with_choices(Arena *arena, const KernelOutline *outline, const Defines *defines,
-                             const Plan *plan) {
-    Defines all = {0};
-    for (int i = 0; i < defines->count; i++) PUSH(arena, all, defines->items[i]);
-    const ParameterOutline *sets[MAX_SETS];
-    int count = open_sets(outline, defines, sets);
-    for (int i = 0; i < count; i++)
-        PUSH(arena, all, ((Define){sets[i]->name, sets[i]->choices.items[plan->choices[i]]}));
-    return all;
-}
 
 // The second variant mostly repeats the first one's warnings.
 static void keep_new_warnings(Text *warnings, Diagnostics *diags) {
@@ -60,7 +32,10 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
     if (!ir) return error_from_diagnostics(&diags);
     keep_new_warnings(&lowered->warnings, &diags);
     Text dump = {.arena = arena};
-    PassOptions options = {.target = kernel->device->target,
+    Target *target = arena_copy(arena, kernel->device->target, sizeof *target);
+    // In CU mode a workgroup's waves share the registers of two SIMDs, not of four.
+    if (kernel->cu_mode) target->registers_per_simd /= 2;
+    PassOptions options = {.target = target,
                            .fast_variant = variant == VARIANT_FAST,
                            .fast_math = kernel->fast_math,
                            .dump_after = dumping ? kernel->dump_after : NULL,
@@ -79,7 +54,7 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
 // With the choices in lowered->plan.
 static tilec_error *lower_variants(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                                    unsigned variants, bool dumping, Lowered *lowered) {
-    Defines all = defines_with_choices(arena, kernel->outline, defines, &lowered->plan);
+    Defines all = defines_with_choices(arena, kernel, defines, &lowered->plan.choices);
     lowered->count = 0;
     lowered->warnings = (Text){.arena = arena};
     for (Variant variant = 0; variant < VARIANT_COUNT; variant++)
@@ -88,44 +63,29 @@ static tilec_error *lower_variants(const tilec_kernel *kernel, Arena *arena, con
     return NULL;
 }
 
-static bool next_choices(const ParameterOutline *const *sets, int count, int *choices) {
-    for (int i = count - 1; i >= 0; i--) {
-        if (++choices[i] < sets[i]->choices.count) return true;
-        choices[i] = 0;
-    }
-    return false;
+tilec_error *translate_to_ir(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                             Variant variant, Kernel **ir) {
+    Lowered lowered = {.warnings.arena = arena};
+    TRY(lower_variant(kernel, arena, defines, variant, false, &lowered));
+    *ir = lowered.variants[0];
+    return NULL;
 }
 
-// Takes the first combination with which both variants compile, so that they agree on it.
-static tilec_error *choose(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                           Plan *plan) {
-    const ParameterOutline *sets[MAX_SETS];
-    int count = open_sets(kernel->outline, defines, sets);
-    if (count == 0) return NULL;
-    for (int tried = 0; tried < MAX_TRIED_CHOICES; tried++) {
-        Arena *scratch = arena_child(arena);
-        Lowered trial = {.plan = *plan};
-        tilec_error *error = lower_variants(kernel, scratch, defines, BOTH_VARIANTS, false, &trial);
-        arena_free(scratch);
-        if (tilec_error_get_kind(error) != TILEC_ERROR_PROGRAM) return error;
-        tilec_error_free(error);
-        if (!next_choices(sets, count, plan->choices)) break;
-    }
-    Lowered first = {0};
-    tilec_error *error = lower_variants(kernel, arena, defines, BOTH_VARIANTS, false, &first);
-    return error ? error_append(error, "note: this is with each set's first choice; no other "
-                                       "choice that was tried compiles either\n")
-                 : NULL;
+// NULL if there are none.
+static const Choices *saved_choices(const tilec_kernel *kernel, Arena *arena,
+                                    const Defines *defines) {
+    Choices *saved = NEW(arena, Choices);
+    return tuning_find(kernel, arena, defines, saved) ? saved : NULL;
 }
 
 static tilec_error *lower(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                          unsigned variants, Lowered *lowered) {
-    TRY(choose(kernel, arena, defines, &lowered->plan));
+                          const Choices *saved, unsigned variants, Lowered *lowered) {
+    TRY(choose(kernel, arena, defines, saved, &lowered->plan.choices));
     return lower_variants(kernel, arena, defines, variants, true, lowered);
 }
 
 static bool wants_lines(const tilec_kernel *kernel) {
-    return kernel->device->simulation.sanitize;
+    return kernel->debug || kernel->device->simulation.sanitize;
 }
 
 static CacheKey start_key(const tilec_kernel *kernel, const char *kind) {
@@ -133,6 +93,7 @@ static CacheKey start_key(const tilec_kernel *kernel, const char *kind) {
     key_mix_string(&key, kind);
     key_mix_string(&key, kernel->device->target->name);
     key_mix_string(&key, wants_lines(kernel) ? "lines" : "");
+    key_mix_string(&key, kernel->cu_mode ? "CU mode" : "");
     return key;
 }
 
@@ -156,9 +117,9 @@ static CacheKey source_key(const tilec_kernel *kernel, const Defines *defines, u
 
 // An entry is the Plan, the warnings, a NUL and the source.
 static tilec_error *make_entry(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                               unsigned variants, Bytes *entry) {
+                               const Choices *saved, unsigned variants, Bytes *entry) {
     Lowered lowered = {0};
-    TRY(lower(kernel, arena, defines, variants, &lowered));
+    TRY(lower(kernel, arena, defines, saved, variants, &lowered));
     Text source = {.arena = arena}, whole = {.arena = arena};
     codegen_hip(&source, lowered.variants, lowered.count,
                 &(CodegenOptions){.line_directives = wants_lines(kernel)});
@@ -173,9 +134,11 @@ tilec_error *translate_to_hip(const tilec_kernel *kernel, Arena *arena, const De
                               unsigned variants, Translation *translation) {
     Cache *cache = kernel->device->toolchain.cache;
     CacheKey key = source_key(kernel, defines, variants);
+    const Choices *saved = saved_choices(kernel, arena, defines);
+    if (saved) key_mix(&key, saved, sizeof *saved);
     Bytes entry = {0};
     if (kernel->dump_after || !cache_find(cache, arena, key, &entry)) {
-        TRY(make_entry(kernel, arena, defines, variants, &entry));
+        TRY(make_entry(kernel, arena, defines, saved, variants, &entry));
         cache_store(cache, key, entry);
     }
     memcpy(&translation->plan, entry.data, sizeof translation->plan);
@@ -204,7 +167,7 @@ static void warn_of_spills(const tilec_kernel *kernel, Arena *arena, Bytes code)
 }
 
 static HipUnit unit_of(const tilec_kernel *kernel, Bytes source) {
-    return (HipUnit){kernel->device->target->name, source, wants_lines(kernel)};
+    return (HipUnit){kernel->device->target->name, source, wants_lines(kernel), kernel->cu_mode};
 }
 
 tilec_error *translate_to_object(const tilec_kernel *kernel, Arena *arena, Bytes source,
@@ -212,6 +175,8 @@ tilec_error *translate_to_object(const tilec_kernel *kernel, Arena *arena, Bytes
     const Toolchain *toolchain = &kernel->device->toolchain;
     CacheKey key = start_key(kernel, "object");
     key_mix(&key, source.data, source.size);
+    char folder[PATH_MAX]; // line tables hold it, to find a program named by a relative path
+    if (kernel->debug && getcwd(folder, sizeof folder)) key_mix_string(&key, folder);
     if (!cache_find(toolchain->cache, arena, key, object)) {
         HipUnit unit = unit_of(kernel, source);
         TRY(code_object_compile(toolchain, arena, &unit, object, NULL));
@@ -219,6 +184,37 @@ tilec_error *translate_to_object(const tilec_kernel *kernel, Arena *arena, Bytes
     }
     warn_of_spills(kernel, arena, *object);
     return NULL;
+}
+
+static Bytes print_variants(Arena *arena, const Lowered *lowered) {
+    Text text = {.arena = arena};
+    for (int i = 0; i < lowered->count; i++) ir_print(&text, lowered->variants[i]);
+    return (Bytes){text_string(&text), text.length};
+}
+
+tilec_error *translate_save_temps(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                                  unsigned variants) {
+    enum { IR, HIP, ASSEMBLY, OBJECT, STAGES };
+    static const char *const endings[STAGES] = {"ir", "hip", "s", "hsaco"};
+    const char *folder = kernel->temps_folder;
+    if (!folder) return NULL;
+    Translation translation;
+    TRY(translate_to_hip(kernel, arena, defines, variants, &translation));
+    Lowered lowered = {.plan = translation.plan};
+    TRY(lower_variants(kernel, arena, defines, variants, false, &lowered));
+    OutputFile files[STAGES] = {
+        [IR].parts = {print_variants(arena, &lowered)}, [HIP].parts = {translation.source}};
+    const char *symbol = codegen_symbol(arena, lowered.variants[0], variants >> VARIANT_FAST & 1);
+    for (int i = 0; i < STAGES; i++)
+        files[i].path = arena_printf(arena, "%s/%s-%s.%s", folder, symbol,
+                                     kernel->device->target->name, endings[i]);
+    if (!folder_create(folder, 0777)) return error_from_file("create", folder);
+    // The first stages are wanted most when comgr fails.
+    TRY(files_save(arena, files, ASSEMBLY));
+    HipUnit unit = unit_of(kernel, translation.source);
+    TRY(code_object_compile(&kernel->device->toolchain, arena, &unit, files[OBJECT].parts,
+                            files[ASSEMBLY].parts));
+    return files_save(arena, files + ASSEMBLY, STAGES - ASSEMBLY);
 }
 
 // ---- tilec_emit
@@ -232,11 +228,10 @@ typedef struct {
 
 static tilec_error *emit_ir(const tilec_kernel *kernel, Arena *arena, Bytes *result) {
     Lowered lowered = {0};
-    TRY(lower(kernel, arena, &kernel->defines, kernel->variants, &lowered));
+    const Choices *saved = saved_choices(kernel, arena, &kernel->defines);
+    TRY(lower(kernel, arena, &kernel->defines, saved, kernel->variants, &lowered));
     device_report(kernel->device, TILEC_REPORT_WARNING, text_string(&lowered.warnings));
-    Text text = {.arena = arena};
-    for (int i = 0; i < lowered.count; i++) ir_print(&text, lowered.variants[i]);
-    *result = (Bytes){text_string(&text), text.length};
+    *result = print_variants(arena, &lowered);
     return NULL;
 }
 
@@ -262,7 +257,9 @@ static tilec_error *emit_bytes(const tilec_kernel *kernel, Arena *arena, const c
 static tilec_error *emit(Arena *arena, void *context) {
     const Emission *emission = context;
     Bytes result = {"", 0};
-    TRY(emit_bytes(emission->kernel, arena, emission->format, &result));
+    const tilec_kernel *kernel = emission->kernel;
+    TRY(translate_save_temps(kernel, arena, &kernel->defines, kernel->variants));
+    TRY(emit_bytes(kernel, arena, emission->format, &result));
     char *copy = calloc(result.size + 1, 1);
     if (!copy) return error_out_of_memory();
     *emission->bytes = memcpy(copy, result.data, result.size);

@@ -3,14 +3,12 @@
 #ifndef TILEC_RUNTIME_TRANSLATE_H
 #define TILEC_RUNTIME_TRANSLATE_H
 
-#include "runtime/kernel.h"
-
-enum { MAX_SETS = 32 };
+#include "runtime/choices.h"
 
 // What a launch needs to know of the passes' work.
 typedef struct {
     int threads;
-    int choices[MAX_SETS];         // for each `PARAM in {...}` that no define sets
+    Choices choices;
     FastFacts fast[MAX_ARGUMENTS]; // if the fast variant is among those translated
 } Plan;
 
@@ -20,16 +18,17 @@ typedef struct {
     Bytes source; // HIP
 } Translation;
 
-bool is_defined(const Defines *defines, const char *name);
-// `defines`, then the plan's choices.
-Defines defines_with_choices(Arena *arena, const KernelOutline *outline, const Defines *defines,
-                             const Plan *plan);
-
+// Runs the passes with every set settled, and reports nothing.
+tilec_error *translate_to_ir(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                             Variant variant, Kernel **ir);
 // `variants` has a bit for each Variant wanted.
 tilec_error *translate_to_hip(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                               unsigned variants, Translation *translation);
 // Warns of spills.
 tilec_error *translate_to_object(const tilec_kernel *kernel, Arena *arena, Bytes source,
                                  Bytes *object);
+// With --save-temps, writes every stage of those variants, whatever is in the cache.
+tilec_error *translate_save_temps(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                                  unsigned variants);
 
 #endif

@@ -201,8 +201,8 @@ START_TEST(an_optional_argument_exists_only_with_its_condition) {
 }
 END_TEST
 
-START_TEST(a_set_takes_its_first_choice_that_compiles) {
-    const char *source = "kernel k<R in {512, 96, 64, 16}>(x: f32[N], out y: f32[2]) grid(i: 1) {\n"
+START_TEST(a_set_takes_a_choice_that_compiles) {
+    const char *source = "kernel k<R in {512, 96, 64}>(x: f32[N], out y: f32[2]) grid(i: 1) {\n"
                          "    require R != 96;\n"
                          "    shared s: f32[R, 64] = x[0 +: 64][none, :];\n"
                          "    y[0] = R; y[1] = s[N, 3];\n"
@@ -253,7 +253,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, sizes_are_solved_from_shapes);
     tcase_add_test(cases, scalars_keep_their_values_and_places);
     tcase_add_test(cases, an_optional_argument_exists_only_with_its_condition);
-    tcase_add_test(cases, a_set_takes_its_first_choice_that_compiles);
+    tcase_add_test(cases, a_set_takes_a_choice_that_compiles);
     tcase_add_test(cases, prints_come_once_and_in_order);
     tcase_add_test(cases, spills_draw_a_warning_even_from_the_cache);
     suite_add_tcase(suite, cases);

@@ -32,7 +32,7 @@ static tilec_error *run_one_wave(const Decoded *decoded, float *x) {
 static tilec_error *compile_and_scan(Arena *arena, void *context) {
     Job *job = context;
     const Toolchain *toolchain = &open_device_named("sim", NULL)->toolchain;
-    HipUnit unit = {job->target, {job->source, strlen(job->source)}, false};
+    HipUnit unit = {.target = job->target, .source = {job->source, strlen(job->source)}};
     Bytes code, assembly = {"", 0};
     TRY(job->avoid_hazards
             ? code_object_compile(toolchain, arena, &unit, &code, &assembly)

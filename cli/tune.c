@@ -1,0 +1,198 @@
+// tilec tune: compiles and checks every candidate in parallel, then times them one at a time.
+#include "cli/bench.h"
+#include "runtime/check.h"
+#include "runtime/tuning.h"
+#include "support/basics.h"
+
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_CANDIDATES = 4096, MOST_THREADS = 64 };
+
+typedef struct Tuner Tuner;
+
+typedef struct {
+    const Tuner *tuner;
+    Choices choices;
+    const char *label; // "BM=64 BN=32"
+    Words options;
+    tilec_kernel *kernel;
+    Instance *instance;
+    tilec_error *error;
+} Candidate;
+
+struct Tuner {
+    Invocation *invocation;
+    Workload workload;
+    Defines fixed; // all but the sets that are searched
+    VEC(Candidate) candidates;
+    atomic_int started;
+};
+
+static Defines fixed_defines(Arena *arena, const tilec_kernel *kernel, const Instance *instance) {
+    Sets sets = open_sets(kernel, &kernel->defines);
+    Defines fixed = {0};
+    for (int i = 0; i < instance->defines.count; i++) {
+        Define define = instance->defines.items[i];
+        bool searched = false;
+        for (int s = 0; s < sets.count; s++)
+            searched |= !sets.shapes_tensor[s] && strcmp(sets.items[s]->name, define.name) == 0;
+        if (!searched) PUSH(arena, fixed, define);
+    }
+    return fixed;
+}
+
+static void add_candidate(Tuner *tuner, Choices choices) {
+    const Invocation *invocation = tuner->invocation;
+    Arena *arena = invocation->arena;
+    Candidate candidate = {.tuner = tuner, .choices = choices};
+    for (const char **option = invocation->kernel_options.items; *option; option++)
+        PUSH(arena, candidate.options, *option);
+    Defines all = defines_with_choices(arena, invocation->kernel, &tuner->fixed, &choices);
+    Text label = {.arena = arena};
+    for (int i = 0; i < all.count; i++) {
+        const char *option = arena_printf(arena, "-D%s=%s", all.items[i].name, all.items[i].value);
+        PUSH(arena, candidate.options, option);
+        if (i >= tuner->fixed.count)
+            text_printf(&label, "%s%s", label.length ? " " : "", option + strlen("-D"));
+    }
+    PUSH(arena, candidate.options, NULL);
+    candidate.label = text_string(&label);
+    PUSH(arena, tuner->candidates, candidate);
+}
+
+static tilec_error *list_candidates(Tuner *tuner) {
+    const tilec_kernel *kernel = tuner->invocation->kernel;
+    tuner->fixed = fixed_defines(tuner->invocation->arena, kernel, tuner->workload.inputs.instance);
+    Sets sets = open_sets(kernel, &tuner->fixed);
+    if (!sets.count)
+        return error_new(TILEC_ERROR_PROGRAM,
+                         "'%s' has nothing to tune\nhelp: give a parameter a set, as in "
+                         "BM in {128, 64}, and do not set it with -D",
+                         kernel->outline->name);
+    double count = 1;
+    for (int i = 0; i < sets.count; i++) count *= sets.items[i]->choices.count;
+    if (count > MOST_CANDIDATES)
+        return error_new(TILEC_ERROR_PROGRAM,
+                         "the sets have %.0f combinations, and the limit is %d\n"
+                         "help: settle some with -D",
+                         count, MOST_CANDIDATES);
+    Choices choices = {0};
+    do add_candidate(tuner, choices);
+    while (next_choices(&sets, &choices));
+    return NULL;
+}
+
+// The interpreter is slow, so the check makes up small sizes, unless only the given ones will do.
+static tilec_error *compile_and_check(Arena *arena, void *context) {
+    Candidate *candidate = context;
+    const Invocation *invocation = candidate->tuner->invocation;
+    const Given *given = &candidate->tuner->workload.inputs.given;
+    TRY(tilec_compile_file(invocation->device, invocation->operands.items[0],
+                           candidate->options.items, &candidate->kernel));
+    TRY(kernel_instance(candidate->kernel, given, &candidate->instance));
+    Given small = *given;
+    small.other_count = 0;
+    CheckReport report = {.text.arena = arena};
+    CheckOptions options = {0};
+    tilec_error *error = check_kernel(candidate->kernel, arena, &small, &options, &report);
+    if (!error || tilec_error_get_kind(error) != TILEC_ERROR_ARGUMENT) return error;
+    tilec_error_free(error);
+    return check_kernel(candidate->kernel, arena, given, &options, &report);
+}
+
+static void *work(void *context) {
+    Tuner *tuner = context;
+    for (int i; (i = atomic_fetch_add(&tuner->started, 1)) < tuner->candidates.count;) {
+        Candidate *candidate = &tuner->candidates.items[i];
+        candidate->error = error_guard_briefly(compile_and_check, candidate);
+    }
+    return NULL;
+}
+
+static void prepare_in_parallel(Tuner *tuner) {
+    cpu_set_t cores;
+    int wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    wanted = min_int(min_int(wanted, MOST_THREADS), tuner->candidates.count);
+    pthread_t threads[MOST_THREADS];
+    int started = 1;
+    while (started < wanted && pthread_create(&threads[started], NULL, work, tuner) == 0) started++;
+    work(tuner);
+    for (int i = 1; i < started; i++) pthread_join(threads[i], NULL);
+}
+
+// A candidate that does not fit is expected, and gets one line. A wrong one is told in full.
+static void show_failure(const Candidate *candidate) {
+    const char *message = tilec_error_message(candidate->error);
+    tilec_error_kind kind = tilec_error_get_kind(candidate->error);
+    if (kind == TILEC_ERROR_PROGRAM || kind == TILEC_ERROR_ARGUMENT) {
+        const char *cause = strstr(message, "error: ");
+        cause = cause ? cause + strlen("error: ") : message;
+        printf("%s: refused: %.*s\n", candidate->label, (int)strcspn(cause, "\n"), cause);
+        return;
+    }
+    printf("%s: FAILED\n", candidate->label);
+    fflush(stdout);
+    fputs(message, stderr);
+}
+
+static const Candidate *find_fastest(Tuner *tuner, Measurement *fastest) {
+    Arena *arena = tuner->invocation->arena;
+    const Candidate *best = NULL;
+    for (int i = 0; i < tuner->candidates.count; i++) {
+        Candidate *candidate = &tuner->candidates.items[i];
+        double to_beat = best ? fastest->seconds : INFINITY;
+        Measurement time = {0};
+        if (!candidate->error)
+            candidate->error = measure_launch(candidate->kernel, candidate->instance, arena,
+                                              &tuner->workload.given, to_beat, &time);
+        if (candidate->error) {
+            show_failure(candidate);
+            continue;
+        }
+        bool partial = !time.measured && time.model.far.compute_seconds >= to_beat;
+        printf("%s: %s%s %s\n", candidate->label, partial ? "at least " : "",
+               describe_time(arena, time.seconds), time.measured ? "measured" : "modelled");
+        fflush(stdout);
+        if (time.seconds < to_beat) best = candidate, *fastest = time;
+    }
+    return best;
+}
+
+static tilec_error *search(Tuner *tuner, const char *path) {
+    const Invocation *invocation = tuner->invocation;
+    prepare_in_parallel(tuner);
+    Measurement time = {0};
+    const Candidate *best = find_fastest(tuner, &time);
+    if (!best) return error_new(TILEC_ERROR_KERNEL, "no candidate works, so nothing is saved");
+    Tuned tuned = {best->choices, time.seconds, time.measured, tuner->workload.sizes};
+    TRY(tuning_save(invocation->kernel, invocation->arena, path, &tuner->fixed, &tuned));
+    printf("best for %s: %s, saved in %s\n", invocation->device->target->name, best->label, path);
+    return NULL;
+}
+
+tilec_error *command_tune(Invocation *invocation) {
+    Arena *arena = invocation->arena;
+    const char *path = invocation->output
+                           ? invocation->output
+                           : tuning_path_beside(arena, invocation->operands.items[0]);
+    if (strcmp(path, "-") == 0)
+        return error_new(TILEC_ERROR_USAGE, "`tune` adds to a file, so -o must name one");
+    TRY(tuning_check_file(arena, path));
+    TRY(open_kernel(invocation, invocation->device_name));
+    Tuner *tuner = NEW(arena, Tuner);
+    tuner->invocation = invocation;
+    TRY(read_workload(invocation, &tuner->workload));
+    TRY(list_candidates(tuner));
+    announce_device(invocation);
+    fprintf(stderr, "compiling and checking %d candidates\n", tuner->candidates.count);
+    tilec_device_listen(invocation->device, NULL, NULL); // every candidate would warn alike
+    tilec_error *error = search(tuner, path);
+    for (int i = 0; i < tuner->candidates.count; i++) {
+        tilec_kernel_free(tuner->candidates.items[i].kernel);
+        tilec_error_free(tuner->candidates.items[i].error);
+    }
+    return error;
+}

@@ -1,0 +1,138 @@
+#include "runtime/choices.h"
+
+#include "runtime/translate.h"
+
+#include <math.h>
+#include <string.h>
+
+// Past this many combinations that do not compile, the first one's error is reported.
+enum { MAX_TRIED_CHOICES = 1024, MAX_SWEEPS = 3 };
+// The estimate is rough, so the author's order stands unless it promises at least this gain.
+#define WORTH_A_CHANGE 0.98
+#define COST_OF_A_MISSING_WAVE 0.05
+
+bool is_defined(const Defines *defines, const char *name) {
+    for (int i = 0; i < defines->count; i++)
+        if (strcmp(defines->items[i].name, name) == 0) return true;
+    return false;
+}
+
+Sets open_sets(const tilec_kernel *kernel, const Defines *defines) {
+    Sets sets = {0};
+    for (int i = 0; i < kernel->outline->parameters.count && sets.count < MAX_SETS; i++) {
+        const ParameterOutline *parameter = &kernel->outline->parameters.items[i];
+        if (parameter->choices.count <= 1 || is_defined(defines, parameter->name)) continue;
+        for (int s = 0; s < kernel->sources.count; s++)
+            sets.shapes_tensor[sets.count] |= kernel->sources.items[s].parameter == i;
+        sets.items[sets.count++] = parameter;
+    }
+    return sets;
+}
+
+Defines defines_with_choices(Arena *arena, const tilec_kernel *kernel, const Defines *defines,
+                             const Choices *choices) {
+    Defines all = {0};
+    for (int i = 0; i < defines->count; i++) PUSH(arena, all, defines->items[i]);
+    Sets sets = open_sets(kernel, defines);
+    for (int i = 0; i < sets.count; i++) {
+        const ParameterOutline *set = sets.items[i];
+        PUSH(arena, all, ((Define){set->name, set->choices.items[choices->at[i]]}));
+    }
+    return all;
+}
+
+bool next_choices(const Sets *sets, Choices *choices) {
+    for (int i = sets->count - 1; i >= 0; i--) {
+        if (++choices->at[i] < sets->items[i]->choices.count) return true;
+        choices->at[i] = 0;
+    }
+    return false;
+}
+
+typedef struct {
+    int missing_registers;
+    double cycles; // for a unit of work
+} Cost;
+
+static Cost cost_of(const Kernel *ir) {
+    double waves = target_resident_waves(ir->threads / 32, ir->lds_bytes);
+    double stalls = 1 + COST_OF_A_MISSING_WAVE * fmax(0, ENOUGH_RESIDENT_WAVES - waves);
+    return (Cost){ir->spare_registers < 0 ? -ir->spare_registers : 0,
+                  ir->estimated_work > 0 ? stalls * ir->estimated_cycles / ir->estimated_work : 0};
+}
+
+// A spill costs more than any choice of tile gains.
+static bool is_cheaper(Cost a, Cost b) {
+    if (a.missing_registers != b.missing_registers)
+        return a.missing_registers < b.missing_registers;
+    return a.cycles < WORTH_A_CHANGE * b.cycles;
+}
+
+typedef struct {
+    const tilec_kernel *kernel;
+    Arena *arena;
+    const Defines *defines;
+    bool found;
+    Choices best;
+    Cost cost;
+    VEC(Choices) tried;
+} Search;
+
+// Keeps `choices` if they compile and are the best so far. A refusal is no error.
+static tilec_error *consider(Search *search, Choices choices) {
+    for (int i = 0; i < search->tried.count; i++)
+        if (memcmp(&search->tried.items[i], &choices, sizeof choices) == 0) return NULL;
+    PUSH(search->arena, search->tried, choices);
+    Arena *scratch = arena_child(search->arena);
+    Defines all = defines_with_choices(scratch, search->kernel, search->defines, &choices);
+    Kernel *ir;
+    tilec_error *error = translate_to_ir(search->kernel, scratch, &all, VARIANT_FAST, &ir);
+    Cost cost = error ? (Cost){0} : cost_of(ir);
+    if (!error && (!search->found || is_cheaper(cost, search->cost))) {
+        error = translate_to_ir(search->kernel, scratch, &all, VARIANT_GENERAL, &ir);
+        if (!error) search->found = true, search->best = choices, search->cost = cost;
+    }
+    arena_free(scratch);
+    if (!error || tilec_error_get_kind(error) != TILEC_ERROR_PROGRAM) return error;
+    tilec_error_free(error);
+    return NULL;
+}
+
+// One set at a time, so the work grows with the sum of the sets' sizes and not with their product.
+static tilec_error *improve(Search *search, const Sets *sets) {
+    for (int sweep = 0; sweep < MAX_SWEEPS; sweep++)
+        for (int i = 0; i < sets->count; i++)
+            for (int at = 0; !sets->shapes_tensor[i] && at < sets->items[i]->choices.count; at++) {
+                Choices neighbour = search->best;
+                neighbour.at[i] = at;
+                TRY(consider(search, neighbour));
+            }
+    return NULL;
+}
+
+static tilec_error *refusal_of_first(const Search *search) {
+    Defines all =
+        defines_with_choices(search->arena, search->kernel, search->defines, &(Choices){0});
+    Kernel *ir;
+    tilec_error *error = translate_to_ir(search->kernel, search->arena, &all, VARIANT_FAST, &ir);
+    if (!error) error = translate_to_ir(search->kernel, search->arena, &all, VARIANT_GENERAL, &ir);
+    return error ? error_append(error, "note: this is with each set's first choice; no other "
+                                       "choice that was tried compiles either\n")
+                 : NULL;
+}
+
+tilec_error *choose(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                    const Choices *saved, Choices *chosen) {
+    Sets sets = open_sets(kernel, defines);
+    Search search = {.kernel = kernel, .arena = arena, .defines = defines};
+    if (saved) TRY(consider(&search, *saved));
+    if (sets.count && !search.found) {
+        Choices next = {0};
+        do TRY(consider(&search, next));
+        while (!search.found && search.tried.count < MAX_TRIED_CHOICES &&
+               next_choices(&sets, &next));
+        TRY(search.found ? improve(&search, &sets) : refusal_of_first(&search));
+    }
+    *chosen = search.best;
+    return NULL;
+}

@@ -1,0 +1,22 @@
+// How long a launch takes: by events on a GPU, and by the timing model in the simulator.
+#ifndef TILEC_RUNTIME_MEASURE_H
+#define TILEC_RUNTIME_MEASURE_H
+
+#include "runtime/kernel.h"
+
+typedef struct {
+    bool measured;
+    double seconds;     // the median; if modelled, at the longer memory latency
+    SimModelling model; // unless measured
+} Measurement;
+
+// `given` has every argument, in host memory, and stays as it is. The model may stop early once it
+// is sure of `hopeless_seconds` or more. Nothing else may use the device meanwhile.
+// `arena` must be under a guard.
+tilec_error *measure_launch(tilec_kernel *kernel, Instance *instance, Arena *arena,
+                            const Given *given, double hopeless_seconds, Measurement *measurement);
+
+// What the modelled launch's matrix instructions do, padding included. A multiply-add is two.
+double matrix_operations(const SimModelling *model);
+
+#endif
