@@ -44,7 +44,7 @@ static bool equals(Value value, int number) {
 static bool is_everything(const View *view, const Movement *m) {
     Type whole = view->variable ? view->variable->type : view->tile->type;
     if (!type_same_shape(whole, m->moved)) return false;
-    for (int axis = 0; axis < whole.rank; axis++) {
+    for (int axis = 0; axis < m->moved.rank; axis++) {
         const SourceAxis *source = &view->sources[axis];
         if (m->axes[axis]->source != axis || !equals(source->start, 0) || !equals(source->low, 0) ||
             !equals(source->high, whole.shape[axis]))

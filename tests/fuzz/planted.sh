@@ -12,7 +12,7 @@ export TILEC_CACHE_DIR="$copy/cache"
 
 # With their times, and the objects, so that only the changed file is compiled again.
 mkdir -p "$copy/build/tests"
-cp -a Makefile examples support ir frontend passes codegen runtime cli tests "$copy"
+cp -a Makefile bench examples support ir frontend passes codegen runtime cli tests "$copy"
 for folder in support ir frontend passes codegen runtime cli; do
     cp -a "$build/$folder" "$copy/build"
 done
