@@ -59,8 +59,10 @@ static double logit_of(const Reference *r, int key) {
         x = rounded(r, capped * s->softcap);
         r->dcap[key] = 1 - capped * capped;
     }
-    if (a->slopes)
-        x = rounded(r, x - tensor_get(a->slopes, r->sequence * s->heads + r->head).f * abs(ahead));
+    if (a->slopes) {
+        int64_t slope = (r->sequence * s->heads + r->head) % tensor_elements(a->slopes);
+        x = rounded(r, x - tensor_get(a->slopes, slope).f * abs(ahead));
+    }
     return a->bias ? rounded(r, x + at_key(r, a->bias, key).f) : x;
 }
 

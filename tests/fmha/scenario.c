@@ -185,8 +185,9 @@ static void make_inputs(Attention *a) {
         fill_mask(a->mask = tensor_new(ELEM_BOOL, SHAPE(entries, full_mask ? s->heads : 1,
                                                         s->queries, a->longest_key)));
     if (s->sinks) a->sinks = tensor_fill_random(tensor_new(ELEM_F32, SHAPE(s->heads)), 6);
-    if (s->alibi) a->slopes = tensor_new(ELEM_F32, SHAPE(s->batch, s->heads));
-    for (int i = 0; s->alibi && i < s->batch * s->heads; i++)
+    if (s->alibi == SPREAD_FULL) a->slopes = tensor_new(ELEM_F32, SHAPE(s->batch, s->heads));
+    if (s->alibi == SPREAD_BROADCAST) a->slopes = tensor_new(ELEM_F32, SHAPE(s->heads));
+    for (int i = 0; s->alibi && i < tensor_elements(a->slopes); i++)
         tensor_set(a->slopes, i, (Scalar){.f = 0.3 / (1 + i)});
 }
 
@@ -278,6 +279,7 @@ static void describe_call(Attention *a, tilec_device *device) {
     LAID_OUT(dout), LAID_OUT(dq), LAID_OUT(dk), LAID_OUT(dv);
     o->lse = by_query(s, a->lse), o->dropout_mask = by_query(s, a->kept);
     o->bias = by_query(s, a->bias), o->dbias = by_query(s, a->dbias);
+    if (s->bias == SPREAD_BROADCAST) o->bias = as_dlpack(without_first_axis(a->bias));
     o->mask = by_query(s, a->mask), o->alibi_slopes = as_dlpack(a->slopes);
     o->sinks = as_dlpack(a->sinks), o->dsinks = as_dlpack(a->dsinks);
     if (s->varlen) o->cu_seqlens_q = offsets_of(s, s->query_lengths);

@@ -29,9 +29,9 @@ typedef struct {
     int query_lengths[MOST_SEQUENCES], key_lengths[MOST_SEQUENCES];
     int page_size, splits;
 
-    bool causal, top_left, window, alibi, sinks;
+    bool causal, top_left, window, sinks;
     int left, right;
-    Spread bias, mask;
+    Spread bias, mask, alibi;
     double softcap, dropout_p;
     double logit; // if not 0, every logit is near it
 

@@ -30,7 +30,8 @@ static const Scenario features[] = {
     {"broadcast bias", BOTH_WAYS, .bias = SPREAD_BROADCAST},
     {"mask", BOTH_WAYS, .mask = SPREAD_FULL},
     {"broadcast mask", BOTH_WAYS, .mask = SPREAD_BROADCAST},
-    {"ALiBi", BOTH_WAYS, .alibi = true},
+    {"ALiBi", BOTH_WAYS, .alibi = SPREAD_FULL},
+    {"ALiBi by head", BOTH_WAYS, .alibi = SPREAD_BROADCAST},
     {"soft cap", BOTH_WAYS, .softcap = 1.5},
     {"high soft cap", BOTH_WAYS, .softcap = 50},
     {"sinks", BOTH_WAYS, .sinks = true},
@@ -55,7 +56,7 @@ static const Scenario features[] = {
     {"decode, window", DECODE, .window = true, .left = 21, .right = 1},
     {"decode, bias", DECODE, .bias = SPREAD_FULL},
     {"decode, mask", DECODE, .mask = SPREAD_FULL},
-    {"decode, ALiBi", DECODE, .alibi = true},
+    {"decode, ALiBi", DECODE, .alibi = SPREAD_FULL},
     {"decode, soft cap", DECODE, .softcap = 1.5},
     {"decode, sinks", DECODE, .sinks = true, .splits = 2},
     {"decode, variable queries", DECODE, .varlen = true, RAGGED},
@@ -72,7 +73,7 @@ START_TEST(a_feature_matches_float64) {
 
 // Cases that share kernels are neighbours, and stay on one family in a short run.
 Suite *test_suite(void) {
-    static const int turns[] = {0, 12, 20, 28, 35, 44, COUNT(features)};
+    static const int turns[] = {0, 12, 20, 29, 36, 45, COUNT(features)};
     Suite *suite = suite_create("fmha/features");
     for (int family = 0; family < 2; family++) {
         TCase *tests = family_case(suite, family);
