@@ -71,10 +71,14 @@ class Triton:
     warps: int
     stages: int
     transpose: int  # in-thread transposes, 0 or 1
+    waves_per_eu: int = 0  # 0 leaves the number of registers to LLVM
 
     def __str__(self) -> str:
         tile = "x".join(str(size) for size in (self.bm, self.bn, self.bk) if size)
-        return f"{tile}, {self.warps} waves, {self.stages} stages" + ", in-thread" * self.transpose
+        words = [tile, f"{self.warps} waves", f"{self.stages} stages"]
+        words += ["in-thread"] * self.transpose
+        words += [f"waves_per_eu {self.waves_per_eu}"] * bool(self.waves_per_eu)
+        return ", ".join(words)
 
     def version(self, lab: Lab) -> object:
         return lab.triton_version, lab.triton_sources
@@ -90,7 +94,11 @@ class Triton:
             "target": self.target,
             "kernel": problem.kind,
             "constants": constants,
-            "options": {"num_warps": self.warps, "num_stages": self.stages},
+            "options": {
+                "num_warps": self.warps,
+                "num_stages": self.stages,
+                "waves_per_eu": self.waves_per_eu,
+            },
             "transpose": self.transpose,
         }
 
@@ -173,16 +181,23 @@ def seconds(lab: Lab, contender: Contender, problem: Problem, exact: bool) -> li
 # ---- Triton's sweep. A tile is (BM, BN, BK, waves).
 
 GEMM_TILES = [
-    (128, 128, 32, 4), (128, 128, 64, 8), (128, 128, 32, 8), (128, 256, 32, 8), (256, 128, 32, 8),
-    (128, 64, 32, 4),
+    (128, 64, 32, 4), (128, 128, 16, 4), (128, 128, 32, 4), (128, 128, 32, 8), (128, 128, 64, 8),
+    (128, 256, 32, 8), (256, 128, 32, 8), (256, 256, 32, 16),
 ]  # fmt: skip
-SKINNY_TILES = [(16, 64, 64, 4), (16, 64, 128, 4), (16, 32, 128, 2), (16, 32, 256, 2)]
+SKINNY_TILES = [
+    (16, 16, 256, 1), (16, 32, 128, 2), (16, 32, 256, 2), (16, 64, 64, 4), (16, 64, 128, 4),
+    (16, 64, 256, 4),
+]  # fmt: skip
 FORWARD_TILES = [
-    (64, 32, 0, 4), (64, 64, 0, 4), (128, 32, 0, 4), (128, 32, 0, 8), (128, 64, 0, 8),
-    (256, 64, 0, 16),
+    (32, 32, 0, 2), (64, 32, 0, 4), (64, 64, 0, 4), (128, 32, 0, 4), (128, 32, 0, 8),
+    (128, 64, 0, 4), (128, 64, 0, 8), (128, 128, 0, 8), (256, 64, 0, 16),
 ]  # fmt: skip
-BACKWARD_TILES = [(64, 16, 0, 4), (64, 32, 0, 4), (128, 16, 0, 8), (128, 32, 0, 8), (32, 32, 0, 4)]
-SHORT_LIST = 3
+BACKWARD_TILES = [
+    (32, 32, 0, 2), (32, 32, 0, 4), (64, 16, 0, 4), (64, 32, 0, 4), (64, 64, 0, 4),
+    (128, 16, 0, 8), (128, 32, 0, 8),
+]  # fmt: skip
+LEAST_SPILLING = 3  # are timed however much they spill
+FEW_SPILLS = 16  # registers, which may all be outside the hot loop
 
 
 def sweep(target: str, problem: Problem) -> list[Triton]:
@@ -204,7 +219,7 @@ def screening(problem: Problem) -> Problem:
 
 
 def usable(lab: Lab, candidates: list[Triton], problem: Problem) -> list[Triton]:
-    """Those that fit LDS and do not spill, or failing that the ones that spill least."""
+    """Those that fit LDS and spill little, or failing that the ones that spill least."""
     spills = {}
     for candidate in candidates:
         try:
@@ -214,7 +229,9 @@ def usable(lab: Lab, candidates: list[Triton], problem: Problem) -> list[Triton]
         except LaunchError as error:
             lab.triton_failures[f"{candidate.target} {problem.kind} {candidate}"] = str(error)
     ranked = sorted(spills, key=spills.__getitem__)
-    return [each for rank, each in enumerate(ranked) if rank < SHORT_LIST or not spills[each]]
+    return ranked[:LEAST_SPILLING] + [
+        each for each in ranked[LEAST_SPILLING:] if spills[each] <= FEW_SPILLS
+    ]
 
 
 def matrix_share(mix: Json) -> float:
@@ -231,6 +248,14 @@ def leaders(lab: Lab, candidates: list[Triton], problem: Problem) -> list[Triton
     return list(dict.fromkeys(chosen))
 
 
+def neighbours(lab: Lab, leading: list[Triton], problem: Problem) -> list[Triton]:
+    """Each leader without in-thread transposes; the fastest deeper, and with more waves."""
+    best = min(leading, key=lambda each: figures(lab, each, problem)["seconds"][-1])
+    more_waves = figures(lab, best, problem)["waves_per_simd"] + 1
+    others = [replace(best, stages=3), replace(best, waves_per_eu=more_waves)]
+    return others + [replace(each, transpose=0) for each in leading]
+
+
 @functools.cache
 def short_list(lab: Lab, target: str, problem: Problem) -> list[Triton]:
     """The configurations that are timed in full. Their results have been checked."""
@@ -243,7 +268,7 @@ def short_list(lab: Lab, target: str, problem: Problem) -> list[Triton]:
         chosen = usable(lab, short_list(lab, target, plain), problem)
     else:
         first = leaders(lab, sweep(target, cheap), cheap)
-        chosen = leaders(lab, first + [replace(each, transpose=0) for each in first], cheap)
+        chosen = leaders(lab, first + neighbours(lab, first, cheap), cheap)
     for candidate in chosen:
         check(lab, candidate, problem)
     return chosen

@@ -100,7 +100,8 @@ class Goal:
 
 
 def loop_goals(lab: Lab) -> Iterable[Goal]:
-    loops, gaps = {}, {}
+    loops: dict[str, Loop] = {}
+    gaps = {}
     for name, floors in SHARE_FLOORS.items():
         for target, floor in zip(SHARE_TARGETS, floors, strict=True):
             found = our_loops(lab, target, name)
@@ -130,7 +131,7 @@ def time_goals(timings: Timings) -> Iterable[Goal]:
             mean = statistics.geometric_mean(timing.speedups()[i] for timing in attention)
             what = f"The same, mean over attention, {target} at {latency}"
             yield Goal(what, "modelled", ">=", 1.15, {target: mean})
-    ragged = {}
+    ragged: dict[str, float] = {}
     for target, found in timings.items():
         whole, odd = (rates([timing], "ours") for timing in found["attn64_ragged"])
         ragged |= {f"{target} at {n}": whole[i] / odd[i] for i, n in enumerate(LATENCIES)}
