@@ -7,21 +7,22 @@
 
 enum { MATRIX_SIDE = 16, MAX_REGISTERS = 256 };
 // A workgroup runs on one workgroup processor.
-enum { SIMDS_PER_PROCESSOR = 4, LDS_PER_PROCESSOR = 131072 };
+enum { SIMDS_PER_PROCESSOR = 4 };
 
 // d[16, 16] = a[16, depth] @ b[depth, 16] + c
 struct MatrixInstruction {
-    const char *name; // as in the ISA, after "v_wmma_"
+    const char *name; // as in AMD's ISA, after "v_wmma_"
     Elem a, b;        // i8 stands for u8 too
     Elem sum;
     bool packed; // `depth` and `operand` count bytes of two 4-bit values
     int depth, cycles;
-    // Where the hardware wants a; b is its transpose. Registers count elements.
-    const Layout *operand;
+    // Where the hardware wants a, and the transpose of b. Registers count elements.
+    const Layout *operand, *second_operand;
 };
 
 struct Family {
     const char *name;
+    Platform platform;
     const MatrixInstruction *instructions;
     int instruction_count;
     const Layout *accumulator; // where the hardware keeps c and d
@@ -29,6 +30,13 @@ struct Family {
     bool takes_constant_sums; // c may be a constant, and then needs no registers
     bool spaced_half_sums;    // a 16-bit sum takes the low half of a whole register
     const char *lds_barrier;  // assembly that waits for LDS alone, then for the other waves
+
+    bool reads_matrices;     // a wave can read rows from LDS and deal them out as fragments
+    bool copies_to_lds;      // from global memory, in the background and past the registers
+    bool drops_out_of_reach; // an access outside a tensor's window moves nothing
+    bool rounds_to_bf16;     // in one instruction
+    int simds_per_lds;       // how many share its bandwidth
+    int enough_waves;        // with fewer on a SIMD, they cannot hide each other's waits
 };
 
 // For a product of depth `depth`; NULL if the chip has none for these types.

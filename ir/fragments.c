@@ -45,11 +45,15 @@ static void push_all(Layout *result, const Layout *layout, bool transposed) {
 }
 
 Fragments fragments_of(const Family *family, const MatrixInstruction *instruction) {
-    Renumbering rows = registers_first(family->accumulator, 0);
-    Renumbering depth = registers_first(instruction->operand, 1);
-    Fragments fragments = {.a = renumber(instruction->operand, &rows, &depth),
-                           .sum = renumber(family->accumulator, &rows, NULL)};
-    Layout b_transposed = renumber(instruction->operand, NULL, &depth);
+    Fragments fragments = {.a = *instruction->operand, .sum = *family->accumulator};
+    Layout b_transposed = *instruction->second_operand;
+    if (!family->reads_matrices) {
+        Renumbering rows = registers_first(family->accumulator, 0);
+        Renumbering depth = registers_first(instruction->operand, 1);
+        fragments.a = renumber(&fragments.a, &rows, &depth);
+        fragments.sum = renumber(&fragments.sum, &rows, NULL);
+        b_transposed = renumber(&b_transposed, NULL, &depth);
+    }
     push_all(&fragments.b, &b_transposed, true);
     return fragments;
 }

@@ -11,7 +11,7 @@ typedef struct {
 
 // Renumbering k in both operands, or the rows in a and the sum, computes the same product. This
 // renumbers both so that each thread holds neighbours: operands are then read as whole vectors, and
-// a sum has the shape of the next product's b.
+// a sum has the shape of the next product's b. A chip that reads matrices needs none of that.
 Fragments fragments_of(const Family *family, const MatrixInstruction *instruction);
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "ir/family.h"
 #include "support/basics.h"
 
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -16,31 +17,61 @@ static const Layout halved_8 = {{{1, {{4, 1, 1}}}, UPPER_HALF(0, 1, 4)}};
 static const Layout alternate_rows = {{{1, {{8, 0, 2}}}, UPPER_HALF(1, 0, 1)}};
 static const Layout halved_rows = {{{1, {{8, 0, 1}}}, UPPER_HALF(1, 0, 8)}};
 
+// Two m16n8 mma.sync make one instruction. Their B is our a and their A is our b, so that here too
+// a sum has the shape of the next product's b. `word` elements fill a register.
+#define QUADS(axis, word, across) \
+    {5, {{2, axis, word}, {2, axis, 2 * (word)}, {2, across, 1}, {2, across, 2}, {2, across, 4}}}
+#define MMA_B(word) {{{3, {{word, 1, 1}, {2, 1, 4 * (word)}, {2, 0, 8}}}, QUADS(1, word, 0)}}
+#define MMA_A(word) {{{3, {{word, 1, 1}, {2, 0, 8}, {2, 1, 4 * (word)}}}, QUADS(1, word, 0)}}
+static const Layout mma_b_pairs = MMA_B(2), mma_a_pairs = MMA_A(2);
+static const Layout mma_b_bytes = MMA_B(4), mma_a_bytes = MMA_A(4);
+static const Layout mma_sums = {{{3, {{2, 0, 1}, {2, 1, 8}, {2, 0, 8}}}, QUADS(0, 2, 1)}};
+
+#define ALIKE(layout) &(layout), &(layout)
+
 static const MatrixInstruction rdna3_instructions[] = {
-    {"f32_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F32,  false, 16, 32, &replicated_16},
-    {"f32_16x16x16_bf16",    ELEM_BF16, ELEM_BF16, ELEM_F32,  false, 16, 32, &replicated_16},
-    {"f16_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F16,  false, 16, 32, &replicated_16},
-    {"bf16_16x16x16_bf16",   ELEM_BF16, ELEM_BF16, ELEM_BF16, false, 16, 32, &replicated_16},
-    {"i32_16x16x16_iu8",     ELEM_I8,   ELEM_I8,   ELEM_I32,  false, 16, 32, &replicated_16},
-    {"i32_16x16x16_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,   8, 16, &replicated_8},
+    {"f32_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F32,  false, 16, 32, ALIKE(replicated_16)},
+    {"f32_16x16x16_bf16",    ELEM_BF16, ELEM_BF16, ELEM_F32,  false, 16, 32, ALIKE(replicated_16)},
+    {"f16_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F16,  false, 16, 32, ALIKE(replicated_16)},
+    {"bf16_16x16x16_bf16",   ELEM_BF16, ELEM_BF16, ELEM_BF16, false, 16, 32, ALIKE(replicated_16)},
+    {"i32_16x16x16_iu8",     ELEM_I8,   ELEM_I8,   ELEM_I32,  false, 16, 32, ALIKE(replicated_16)},
+    {"i32_16x16x16_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,   8, 16, ALIKE(replicated_8)},
 };
 
 static const MatrixInstruction rdna4_instructions[] = {
-    {"f32_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F32,  false, 16, 16, &interleaved_16},
-    {"f32_16x16x16_bf16",    ELEM_BF16, ELEM_BF16, ELEM_F32,  false, 16, 16, &interleaved_16},
-    {"f16_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F16,  false, 16, 16, &interleaved_16},
-    {"bf16_16x16x16_bf16",   ELEM_BF16, ELEM_BF16, ELEM_BF16, false, 16, 16, &interleaved_16},
-    {"i32_16x16x16_iu8",     ELEM_I8,   ELEM_I8,   ELEM_I32,  false, 16,  8, &halved_16},
-    {"i32_16x16x16_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,   8,  8, &halved_8},
-    {"i32_16x16x32_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,  16,  8, &halved_16},
-    {"f32_16x16x16_fp8_fp8", ELEM_E4M3, ELEM_E4M3, ELEM_F32,  false, 16,  8, &halved_16},
-    {"f32_16x16x16_fp8_bf8", ELEM_E4M3, ELEM_E5M2, ELEM_F32,  false, 16,  8, &halved_16},
-    {"f32_16x16x16_bf8_fp8", ELEM_E5M2, ELEM_E4M3, ELEM_F32,  false, 16,  8, &halved_16},
-    {"f32_16x16x16_bf8_bf8", ELEM_E5M2, ELEM_E5M2, ELEM_F32,  false, 16,  8, &halved_16},
+    {"f32_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F32,  false, 16, 16, ALIKE(interleaved_16)},
+    {"f32_16x16x16_bf16",    ELEM_BF16, ELEM_BF16, ELEM_F32,  false, 16, 16, ALIKE(interleaved_16)},
+    {"f16_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F16,  false, 16, 16, ALIKE(interleaved_16)},
+    {"bf16_16x16x16_bf16",   ELEM_BF16, ELEM_BF16, ELEM_BF16, false, 16, 16, ALIKE(interleaved_16)},
+    {"i32_16x16x16_iu8",     ELEM_I8,   ELEM_I8,   ELEM_I32,  false, 16,  8, ALIKE(halved_16)},
+    {"i32_16x16x16_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,   8,  8, ALIKE(halved_8)},
+    {"i32_16x16x32_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,  16,  8, ALIKE(halved_16)},
+    {"f32_16x16x16_fp8_fp8", ELEM_E4M3, ELEM_E4M3, ELEM_F32,  false, 16,  8, ALIKE(halved_16)},
+    {"f32_16x16x16_fp8_bf8", ELEM_E4M3, ELEM_E5M2, ELEM_F32,  false, 16,  8, ALIKE(halved_16)},
+    {"f32_16x16x16_bf8_fp8", ELEM_E5M2, ELEM_E4M3, ELEM_F32,  false, 16,  8, ALIKE(halved_16)},
+    {"f32_16x16x16_bf8_bf8", ELEM_E5M2, ELEM_E5M2, ELEM_F32,  false, 16,  8, ALIKE(halved_16)},
 };
+
+// Those for fp8 come last, since Ampere has none.
+enum { FP8_INSTRUCTIONS = 4 };
+static const MatrixInstruction mma_instructions[] = {
+    {"f32_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F32,  false, 16, 12, &mma_b_pairs, &mma_a_pairs},
+    {"f32_16x16x16_bf16",    ELEM_BF16, ELEM_BF16, ELEM_F32,  false, 16, 12, &mma_b_pairs, &mma_a_pairs},
+    {"f16_16x16x16_f16",     ELEM_F16,  ELEM_F16,  ELEM_F16,  false, 16, 12, &mma_b_pairs, &mma_a_pairs},
+    {"bf16_16x16x16_bf16",   ELEM_BF16, ELEM_BF16, ELEM_BF16, false, 16, 24, &mma_b_pairs, &mma_a_pairs},
+    {"i32_16x16x32_iu8",     ELEM_I8,   ELEM_I8,   ELEM_I32,  false, 32, 12, &mma_b_bytes, &mma_a_bytes},
+    {"i32_16x16x64_iu4",     ELEM_I8,   ELEM_I8,   ELEM_I32,  true,  32, 12, &mma_b_bytes, &mma_a_bytes},
+    {"f32_16x16x32_fp8_fp8", ELEM_E4M3, ELEM_E4M3, ELEM_F32,  false, 32, 12, &mma_b_bytes, &mma_a_bytes},
+    {"f32_16x16x32_fp8_bf8", ELEM_E4M3, ELEM_E5M2, ELEM_F32,  false, 32, 12, &mma_b_bytes, &mma_a_bytes},
+    {"f32_16x16x32_bf8_fp8", ELEM_E5M2, ELEM_E4M3, ELEM_F32,  false, 32, 12, &mma_b_bytes, &mma_a_bytes},
+    {"f32_16x16x32_bf8_bf8", ELEM_E5M2, ELEM_E5M2, ELEM_F32,  false, 32, 12, &mma_b_bytes, &mma_a_bytes},
+};
+
+#define RADEON .platform = PLATFORM_HIP, .drops_out_of_reach = true, .simds_per_lds = 2, .enough_waves = 4
 
 #define RDNA3(family_name) {                                                                       \
     .name = (family_name),                                                                         \
+    RADEON,                                                                                        \
     .instructions = rdna3_instructions,                                                            \
     .instruction_count = COUNT(rdna3_instructions),                                                \
     .accumulator = &alternate_rows,                                                                \
@@ -52,6 +83,7 @@ static const MatrixInstruction rdna4_instructions[] = {
 static const Family rdna3 = RDNA3("RDNA 3"), rdna35 = RDNA3("RDNA 3.5");
 static const Family rdna4 = {
     .name = "RDNA 4",
+    RADEON,
     .instructions = rdna4_instructions,
     .instruction_count = COUNT(rdna4_instructions),
     .accumulator = &halved_rows,
@@ -60,16 +92,37 @@ static const Family rdna4 = {
     .lds_barrier = "s_wait_dscnt 0\\n s_barrier_signal -1\\n s_barrier_wait -1",
 };
 
+#define MMA_SYNC(family_name, lacking) {                                                           \
+    .name = (family_name),                                                                         \
+    .platform = PLATFORM_CUDA,                                                                     \
+    .instructions = mma_instructions,                                                              \
+    .instruction_count = COUNT(mma_instructions) - (lacking),                                      \
+    .accumulator = &mma_sums,                                                                      \
+    .takes_constant_sums = true,                                                                   \
+    .reads_matrices = true,                                                                        \
+    .copies_to_lds = true,                                                                         \
+    .rounds_to_bf16 = true,                                                                        \
+    .simds_per_lds = 4,                                                                            \
+    .enough_waves = 2,                                                                             \
+}
+
+static const Family ampere = MMA_SYNC("Ampere", FP8_INSTRUCTIONS);
+static const Family ada = MMA_SYNC("Ada", 0), hopper = MMA_SYNC("Hopper", 0);
+
 static const Target targets[] = {
-    {"gfx1100", "RX 7900 XTX", &rdna3,  96, 2.50, 65536, 1536, 24},
-    {"gfx1101", "RX 7800 XT",  &rdna3,  60, 2.43, 65536, 1536, 24},
-    {"gfx1102", "RX 7600",     &rdna3,  32, 2.66, 65536, 1024, 16},
-    {"gfx1103", "780M",        &rdna3,  12, 2.70, 65536, 1024, 16},
-    {"gfx1150", "890M",        &rdna35, 16, 2.90, 65536, 1024, 16},
-    {"gfx1151", "8060S",       &rdna35, 40, 2.90, 65536, 1536, 24},
-    {"gfx1152", "860M",        &rdna35,  8, 3.00, 65536, 1024, 16},
-    {"gfx1200", "RX 9060 XT",  &rdna4,  32, 3.13, 65536, 1536, 24},
-    {"gfx1201", "RX 9070 XT",  &rdna4,  64, 2.97, 65536, 1536, 24},
+    {"gfx1100", "RX 7900 XTX", &rdna3,  96, 2.50, 65536, 131072, 1536, 24},
+    {"gfx1101", "RX 7800 XT",  &rdna3,  60, 2.43, 65536, 131072, 1536, 24},
+    {"gfx1102", "RX 7600",     &rdna3,  32, 2.66, 65536, 131072, 1024, 16},
+    {"gfx1103", "780M",        &rdna3,  12, 2.70, 65536, 131072, 1024, 16},
+    {"gfx1150", "890M",        &rdna35, 16, 2.90, 65536, 131072, 1024, 16},
+    {"gfx1151", "8060S",       &rdna35, 40, 2.90, 65536, 131072, 1536, 24},
+    {"gfx1152", "860M",        &rdna35,  8, 3.00, 65536, 131072, 1024, 16},
+    {"gfx1200", "RX 9060 XT",  &rdna4,  32, 3.13, 65536, 131072, 1536, 24},
+    {"gfx1201", "RX 9070 XT",  &rdna4,  64, 2.97, 65536, 131072, 1536, 24},
+    {"sm_80",   "A100",        &ampere, 108, 1.41, 166912, 167936, 512, 8},
+    {"sm_86",   "RTX 3090",    &ampere,  82, 1.70, 101376, 102400, 512, 8},
+    {"sm_89",   "RTX 4090",    &ada,    128, 2.52, 101376, 102400, 512, 8},
+    {"sm_90",   "H100",        &hopper, 132, 1.98, 232448, 233472, 512, 8},
 };
 // clang-format on
 
@@ -89,9 +142,17 @@ const Target *target_named(const char *name) {
     return NULL;
 }
 
-double target_resident_waves(int waves, int lds_bytes) {
-    int groups = max_int(LDS_PER_PROCESSOR / max_int(lds_bytes, 1), 1);
+Platform target_platform(const Target *target) {
+    return target->family->platform;
+}
+
+double target_resident_waves(const Target *target, int waves, int lds_bytes) {
+    int groups = max_int(target->lds_per_processor / max_int(lds_bytes, 1), 1);
     return (double)groups * waves / SIMDS_PER_PROCESSOR;
+}
+
+double target_missing_waves(const Target *target, int waves, int lds_bytes) {
+    return fmax(target->family->enough_waves - target_resident_waves(target, waves, lds_bytes), 0);
 }
 
 const char *target_family_name(const Target *target) {

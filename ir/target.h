@@ -6,13 +6,17 @@
 
 typedef struct Family Family;
 
+// Whose compiler and driver a chip needs.
+typedef enum { PLATFORM_HIP, PLATFORM_CUDA } Platform;
+
 struct Target {
     const char *name;
     const char *example; // a product that has the chip
     const Family *family;
     int compute_units;
     double gigahertz;
-    int lds_bytes;          // of one workgroup
+    int lds_bytes; // of one workgroup
+    int lds_per_processor;
     int registers_per_simd; // vector registers, handed out in granules
     int register_granule;
 };
@@ -21,10 +25,11 @@ int target_count(void);
 const Target *target_at(int index);
 // Ignores case and a suffix such as ":xnack-". NULL if there is no such chip.
 const Target *target_named(const char *name);
+Platform target_platform(const Target *target);
 // How many waves each SIMD has to run, as far as LDS limits them.
-double target_resident_waves(int waves, int lds_bytes);
-// With fewer, they cannot hide each other's waits.
-enum { ENOUGH_RESIDENT_WAVES = 4 };
+double target_resident_waves(const Target *target, int waves, int lds_bytes);
+// How many more it would take for them to hide each other's waits; at least 0.
+double target_missing_waves(const Target *target, int waves, int lds_bytes);
 // "RDNA 3"
 const char *target_family_name(const Target *target);
 

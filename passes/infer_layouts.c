@@ -54,8 +54,7 @@ static Candidate judge(Search *s, Plan plan) {
     if (excess > 0) cost *= 2 + excess / 16.0;
     if (estimate.lds_bytes > target->lds_bytes)
         cost *= 16.0 * estimate.lds_bytes / target->lds_bytes;
-    double resident = target_resident_waves(plan.waves, estimate.lds_bytes);
-    cost *= 1 + 0.1 * fmax(ENOUGH_RESIDENT_WAVES - resident, 0);
+    cost *= 1 + 0.1 * target_missing_waves(target, plan.waves, estimate.lds_bytes);
     return (Candidate){plan, cost, excess > 0};
 }
 

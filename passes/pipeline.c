@@ -13,8 +13,6 @@
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
-#include <math.h>
-
 enum { MAX_VERSIONS = 16 };
 
 typedef struct {
@@ -82,11 +80,11 @@ static void set_versions(const Pipeliner *p, int versions) {
     }
 }
 
-static double resident_waves(const Pipeliner *p, int versions) {
+static double missing_waves(const Pipeliner *p, int versions) {
     set_versions(p, versions);
     place_buffers(p->kernel);
-    return fmin(target_resident_waves(p->kernel->threads / LANES, p->kernel->lds_bytes),
-                ENOUGH_RESIDENT_WAVES);
+    return target_missing_waves(p->kernel->target, p->kernel->threads / LANES,
+                                p->kernel->lds_bytes);
 }
 
 // Storing at the top of the trip keeps the buffers in use for all of it.
@@ -104,7 +102,7 @@ static bool fits_all_trip(const Pipeliner *p) {
 static int choose_versions(Pipeliner *p) {
     // At depth 2, the second version only saves a barrier, which is not worth fewer waves.
     p->in_place = false;
-    if (p->loop->stages == 2 && resident_waves(p, 2) < resident_waves(p, 1) && fits_all_trip(p))
+    if (p->loop->stages == 2 && missing_waves(p, 2) > missing_waves(p, 1) && fits_all_trip(p))
         return 1;
     int versions = min_int(p->loop->stages, MAX_VERSIONS), needed = 0;
     for (; versions > 0; versions--) {

@@ -55,8 +55,8 @@ typedef struct {
 } Cost;
 
 static Cost cost_of(const Kernel *ir) {
-    double waves = target_resident_waves(ir->threads / 32, ir->lds_bytes);
-    double stalls = 1 + COST_OF_A_MISSING_WAVE * fmax(0, ENOUGH_RESIDENT_WAVES - waves);
+    double waves = target_missing_waves(ir->target, ir->threads / 32, ir->lds_bytes);
+    double stalls = 1 + COST_OF_A_MISSING_WAVE * waves;
     return (Cost){ir->spare_registers < 0 ? -ir->spare_registers : 0,
                   ir->estimated_work > 0 ? stalls * ir->estimated_cycles / ir->estimated_work : 0};
 }
