@@ -41,6 +41,8 @@ help:
 	@echo 'make                  the command and the libraries, in $(BUILD)/'
 	@echo 'make setup            install what is missing'
 	@echo 'make demo             set up, build, and run attention against a reference'
+	@echo 'make install          into PREFIX (/usr/local), under DESTDIR; uninstall undoes it'
+	@echo 'make dist             the release archive, in $(BUILD)/'
 	@echo 'make test             set up, build, and run every suite'
 	@echo 'make suites           only run them; ONLY=sim or ONLY=cli/test_run picks some'
 	@echo 'make test-library     the kernel library in full: mixed features, every target'
@@ -99,11 +101,11 @@ $(BUILD)/%.inc: %
 # Rewritten only when it changes. The hash keeps one build from using another's cache entries.
 HASHED := $(sort $(LIBRARY_SOURCES) $(GRAMMARS) $(EMBEDDED) $(wildcard runtime/worker/* \
     $(foreach folder,$(LIBRARY_FOLDERS),$(folder)/*.h $(folder)/*.def)))
-$(BUILD)/runtime/locate.o: $(BUILD)/build_facts.h
+$(BUILD)/runtime/locate.o $(BUILD)/runtime/installation.o: $(BUILD)/build_facts.h
 $(BUILD)/build_facts.h: FORCE
 	@mkdir -p $(@D)
 	@printf '#define TILEC_%s "%s"\n' VERSION $(VERSION) WORKER_DIR '$(WORKER_DIR)' DEPS_DIR '$(DEPS)' \
-	    SOURCE_HASH $$(cat $(HASHED) | sha256sum | cut -c -32) > $@.new
+	    KERNELS_DIR '$(CURDIR)/examples' SOURCE_HASH $$(cat $(HASHED) | sha256sum | cut -c -32) > $@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 # ---- What is shipped
@@ -114,20 +116,26 @@ $(BUILD)/tilec: $(BUILD)/cli/main.o $(INTERNAL) | $(WORKER)
 $(WORKER): $(call objects,$(wildcard runtime/worker/*.c) support/arena.c support/files.c)
 	$(LINK) $^ $(LIBS) -o $@
 
+link_shared = $(LINK) -shared -Wl,-soname,libtilec.so.$(ABI),--version-script=runtime/exports.map \
+    $(1) $(LIBS) -o $(2)
 $(BUILD)/libtilec.so.$(VERSION): $(LIBRARY_OBJECTS) runtime/exports.map | $(WORKER)
-	$(LINK) -shared -Wl,-soname,libtilec.so.$(ABI),--version-script=runtime/exports.map \
-	    $(LIBRARY_OBJECTS) $(LIBS) -o $@
+	$(call link_shared,$(LIBRARY_OBJECTS),$@)
 
 $(BUILD)/libtilec.so: $(BUILD)/libtilec.so.$(VERSION)
 	ln -sf $(<F) $@.$(ABI)
 	ln -sf $(<F) $@
 
 # One object with only the tilec_ names global, so that none clashes with a program's own.
+define link_static
+$(CC) -r -nostdlib $(1) -o $(2:.a=.o)
+objcopy --localize-hidden $(3) $(2:.a=.o)
+@rm -f $(2)
+$(AR) rcs $(2) $(2:.a=.o)
+endef
 $(BUILD)/libtilec.a: $(LIBRARY_OBJECTS) | $(WORKER)
-	$(CC) -r -nostdlib $^ -o $(BUILD)/libtilec.o
-	objcopy --localize-hidden $(BUILD)/libtilec.o
-	@rm -f $@
-	$(AR) rcs $@ $(BUILD)/libtilec.o
+	$(call link_static,$^,$@)
+
+include packaging/install.mk
 
 # The examples see only what a user's program does.
 HOST_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/host/*.c))

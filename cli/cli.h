@@ -11,7 +11,7 @@ typedef VEC(const char *) Words;
 typedef struct {
     Arena *arena;
     Command command;
-    bool help, version;
+    bool help, version, library_dir;
     Words operands;
     Words device_options, kernel_options; // as tilec.h takes them
     const char *device_name, *target, *format, *output, *seed, *operations;

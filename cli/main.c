@@ -11,6 +11,13 @@ typedef struct {
     char **argv;
 } Start;
 
+static tilec_error *print_library_dir(void) {
+    if (!tilec_library_dir())
+        return error_new(TILEC_ERROR_SYSTEM, "cannot find the kernel library, share/tilec/kernels");
+    puts(tilec_library_dir());
+    return NULL;
+}
+
 static tilec_error *dispatch(Arena *arena, void *context) {
     static tilec_error *(*const commands[COMMAND_COUNT])(Invocation *) = {
         [COMPILE] = command_compile, [RUN] = command_run,     [CHECK] = command_check,
@@ -25,6 +32,8 @@ static tilec_error *dispatch(Arena *arena, void *context) {
         print_help();
     else if (invocation->version)
         printf("tilec %s\n", tilec_version());
+    else if (invocation->library_dir)
+        TRY(print_library_dir());
     else
         TRY(commands[invocation->command](invocation));
     return fflush(stdout) || ferror(stdout) ? error_from_file("write", "standard output") : NULL;

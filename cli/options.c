@@ -65,6 +65,8 @@ static const Option options[] = {
     {"seed", 0, "N", 1 << CHECK, FIELD(TEXT_FIELD, seed), "for the inputs that `check` makes up"},
     {"operations", 0, "N", 1 << BENCH, FIELD(TEXT_FIELD, operations), "of one launch, for TFLOP/s"},
     {"help", 'h', NULL, EVERY, FIELD(FLAG_FIELD, help), "show this"},
+    {"library-dir", 0, NULL, EVERY, FIELD(FLAG_FIELD, library_dir),
+     "show the kernel library's folder"},
     {"version", 0, NULL, EVERY, FIELD(FLAG_FIELD, version), "show the version"},
 };
 
@@ -166,7 +168,7 @@ tilec_error *parse_command_line(Invocation *invocation, int argc, char **argv) {
     for (int i = 0; i < uses.count; i++)
         TRY(apply(invocation, uses.items[i].option, uses.items[i].value));
     PUSH(invocation->arena, invocation->kernel_options, NULL);
-    if (invocation->help || invocation->version) return NULL;
+    if (invocation->help || invocation->version || invocation->library_dir) return NULL;
 
     Command command = invocation->command;
     bool takes_arguments = command != COMPILE && (COMPILING >> command & 1);

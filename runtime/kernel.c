@@ -120,6 +120,7 @@ static tilec_error *read_program(Arena *arena, void *context) {
     tilec_kernel *kernel = opening->kernel;
     for (const char *const *option = opening->options; option && *option; option++)
         TRY(apply_option(opening, arena_printf(arena, "%s", *option)));
+    PUSH(arena, opening->import_dirs, tilec_library_dir());
     PUSH(arena, opening->import_dirs, NULL);
     if (!kernel->tuning_path && !opening->source && !opening->bundle)
         kernel->tuning_path = tuning_path_beside(arena, opening->path);

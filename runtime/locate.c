@@ -1,5 +1,6 @@
 #include "runtime/locate.h"
 
+#include "runtime/installation.h"
 #include "runtime/tilec.h"
 #include "support/basics.h"
 
@@ -42,23 +43,8 @@ static bool from_variable(char path[PATH_MAX], const char *name) {
     return value;
 }
 
-static bool worker_beside(char path[PATH_MAX], const char *file) {
-    char real[PATH_MAX];
-    if (!realpath(file, real)) return false;
-    *strrchr(real, '/') = 0;
-    return exists(path, "%s/tilec-worker", real) ||
-           exists(path, "%s/../libexec/tilec/tilec-worker", real);
-}
-
 bool locate_worker(char path[PATH_MAX]) {
-    if (from_variable(path, "TILEC_WORKER")) return true;
-    // For a program that holds the library, dladdr gives argv[0], which need not be its path.
-    Dl_info module;
-    if (dladdr(build_identity(), &module) && strstr(module.dli_fname, ".so") &&
-        worker_beside(path, module.dli_fname))
-        return true;
-    return worker_beside(path, "/proc/self/exe") ||
-           exists(path, "%s/tilec-worker", TILEC_WORKER_DIR);
+    return from_variable(path, "TILEC_WORKER") || installation_find(INSTALLED_WORKER, path);
 }
 
 // `names` is newest first, and ends with NULL.
@@ -69,8 +55,20 @@ static bool library_in(char path[PATH_MAX], const char *folder, size_t length, c
     return false;
 }
 
+void locate_users_rocm(char path[PATH_MAX]) {
+    const char *data = variable_value("XDG_DATA_HOME"), *home = variable_value("HOME");
+    path[0] = 0;
+    if (data && data[0] == '/')
+        snprintf(path, PATH_MAX, "%s/tilec/rocm", data);
+    else if (home)
+        snprintf(path, PATH_MAX, "%s/.local/share/tilec/rocm", home);
+}
+
 static bool rocm_library(char path[PATH_MAX], const char *const *names) {
-    const char *prefixes[] = {TILEC_DEPS_DIR "/rocm", variable_value("ROCM_PATH"), "/opt/rocm",
+    char own[PATH_MAX], users[PATH_MAX];
+    installation_find(INSTALLED_ROCM, own);
+    locate_users_rocm(users);
+    const char *prefixes[] = {own, users, variable_value("ROCM_PATH"), "/opt/rocm",
                               variable_value("CONDA_PREFIX")};
     for (int i = 0; i < COUNT(prefixes); i++)
         if (prefixes[i] && library_in(path, prefixes[i], strlen(prefixes[i]), "/lib", names))

@@ -9,6 +9,8 @@
 bool locate_worker(char path[PATH_MAX]);
 bool locate_comgr(char path[PATH_MAX]);
 bool locate_hip(char path[PATH_MAX]);
+// Where a user without ROCm may put its libraries, whether or not it exists. "" without a home.
+void locate_users_rocm(char path[PATH_MAX]);
 
 // The variable's value, or NULL if it is unset or empty.
 const char *variable_value(const char *name);

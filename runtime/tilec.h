@@ -17,6 +17,8 @@ extern "C" {
 
 // "0.1.0"
 TILEC_API const char *tilec_version(void);
+// The kernel library's folder, the last place where imports are looked for. NULL if it is missing.
+TILEC_API const char *tilec_library_dir(void);
 
 // ---- Errors
 

@@ -58,7 +58,7 @@ comgr_works() {
             stop "TILEC_COMGR names a library that cannot be used; unset it, or mend it:" "$TILEC_COMGR"
         return
     fi
-    for prefix in "$deps/rocm" "${ROCM_PATH:-}" /opt/rocm "${CONDA_PREFIX:-}"; do
+    for prefix in "$deps/rocm" "${XDG_DATA_HOME:-${HOME:-}/.local/share}/tilec/rocm" "${ROCM_PATH:-}" /opt/rocm "${CONDA_PREFIX:-}"; do
         [ -z "$prefix" ] || folders+=("$prefix/lib")
     done
     IFS=: read -ra listed <<<"${LD_LIBRARY_PATH:-}"
