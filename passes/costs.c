@@ -6,6 +6,8 @@
 #include <math.h>
 
 enum { SEGMENT_BYTES = 64 };
+// A tile with fewer elements for each thread is not worth asking that a run-time size be aligned.
+enum { WORTH_ALIGNING = 2 };
 
 int contiguous_axis(const Op *access) {
     int last = access->access->rank - 1;
@@ -17,6 +19,17 @@ int vector_length(Type tile, int axis) {
     if (axis == NO_AXIS || tile.elem == ELEM_BOOL) return 1;
     int limit = min_int(layout_run(tile.layout, axis), VECTOR_BYTES / elem_bytes(tile.elem));
     return power_of_two_in(tile.shape[axis], limit);
+}
+
+int tensor_vector_length(const Kernel *kernel, const Op *access) {
+    Type tile = access_type(access);
+    int last = access->access->rank - 1;
+    if (!kernel->fast_variant || last < 0 || access->code == OP_ATOMIC_ADD) return 1;
+    if (kernel->arguments.items[access->access->memory->argument].shape[last]->code != OP_CONST &&
+        (tile.rank < 2 || innermost_axis(tile) == 0 || tile.shape[0] == 1) &&
+        type_elements(tile) < (int64_t)WORTH_ALIGNING * kernel->threads)
+        return 1;
+    return min_int(vector_length(tile, contiguous_axis(access)), access->access->align[last]);
 }
 
 double global_cost(Type tile, int contiguous, bool repeated) {

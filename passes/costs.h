@@ -12,6 +12,8 @@ enum { BARRIER_CYCLES = 64, SHARED_BARRIER_CYCLES = 8 };
 int contiguous_axis(const Op *access);
 // How many elements along `axis` one instruction can move for each lane.
 int vector_length(Type tile, int axis);
+// How many elements an access to a tensor moves at a time.
+int tensor_vector_length(const Kernel *kernel, const Op *access);
 
 double global_cost(Type tile, int contiguous, bool repeated);
 // Of reading or writing a buffer whose innermost axis is `inner`.

@@ -12,6 +12,8 @@ void choose_shared_layouts(Kernel *kernel, bool tight);
 
 // How many elements an access to a buffer with this layout moves at a time.
 int shared_vector_length(const Op *access, const SharedLayout *layout);
+// The byte at which a lane's first vector lies, for an access that starts at the buffer's corner.
+int shared_lane_offset(const Op *op, const SharedLayout *layout, int lane);
 
 // Sets each buffer's offset, so that those in use at the same time do not overlap, and
 // Kernel.lds_bytes. Returns whether that fits the target.

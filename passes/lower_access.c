@@ -7,8 +7,6 @@
 
 // Past the 2 GiB that an i32 offset into a tensor may reach, so the hardware drops the access.
 static const int OUT_OF_REACH = INT32_MIN;
-// A tile with fewer elements for each thread is not worth asking that a run-time size be aligned.
-enum { WORTH_ALIGNING = 2 };
 
 typedef struct {
     Lowerer *l;
@@ -27,17 +25,6 @@ static Op *operand(const Transfer *t, int axis, AxisOperand which) {
 
 static Argument *tensor_of(const Transfer *t) {
     return &t->l->b.kernel->arguments.items[t->op->access->memory->argument];
-}
-
-static int tensor_vector_length(const Transfer *t) {
-    const Kernel *kernel = t->l->b.kernel;
-    int last = t->op->access->rank - 1;
-    if (!kernel->fast_variant || last < 0 || t->op->code == OP_ATOMIC_ADD) return 1;
-    if (tensor_of(t)->shape[last]->code != OP_CONST &&
-        (t->tile.rank < 2 || innermost_axis(t->tile) == 0 || t->tile.shape[0] == 1) &&
-        type_elements(t->tile) < (int64_t)WORTH_ALIGNING * kernel->threads)
-        return 1;
-    return min_int(vector_length(t->tile, contiguous_axis(t->op)), t->op->access->align[last]);
 }
 
 // Is the vector at this register outside the bounds in every thread?
@@ -63,7 +50,8 @@ static bool never_moves(const Transfer *t, int head) {
 static void find_vectors(Transfer *t, int first, int count) {
     const Access *access = t->op->access;
     const SharedLayout *shared = access->memory->layout;
-    t->length = shared ? shared_vector_length(t->op, shared) : tensor_vector_length(t);
+    t->length =
+        shared ? shared_vector_length(t->op, shared) : tensor_vector_length(t->l->b.kernel, t->op);
     int along = t->length > 1 ? access->tile_axis[shared ? shared->inner : access->rank - 1] : 0;
     t->heads = (Subset){new_table(&t->l->b, count), 0};
     t->order = new_table(&t->l->b, type_registers(t->tile));

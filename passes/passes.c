@@ -48,6 +48,8 @@ static bool check_after(const char *name, IrStage stage, const Kernel *kernel,
         ir_print(options->dump, kernel);
     }
     const char *flaw = ir_verify(kernel, stage);
+    if (!flaw && options->observer)
+        options->observer->observe(options->observer->context, kernel, stage);
     return !flaw || diag_internal(diags, name, "%s", flaw);
 }
 

@@ -2,7 +2,13 @@
 #ifndef TILEC_PASSES_PASSES_H
 #define TILEC_PASSES_PASSES_H
 
-#include "ir/ir.h"
+#include "ir/verify.h"
+
+// Sees the kernel after the front end and after each pass. Later passes change what it saw.
+typedef struct PassObserver {
+    void (*observe)(void *context, const Kernel *kernel, IrStage stage);
+    void *context;
+} PassObserver;
 
 typedef struct {
     const Target *target;
@@ -10,6 +16,7 @@ typedef struct {
     bool fast_math;
     const char *dump_after; // a pass's name, "frontend", "all" or NULL
     Text *dump;
+    const PassObserver *observer; // or NULL
 } PassOptions;
 
 // Rewrites the kernel's body, so each variant needs its own Kernel. Both variants get the same

@@ -25,7 +25,7 @@ int shared_vector_length(const Op *access, const SharedLayout *layout) {
     return max_int(min_int(min_int(length, limit), access->access->align[layout->inner]), 1);
 }
 
-static int lane_offset(const Op *op, const SharedLayout *layout, int lane) {
+int shared_lane_offset(const Op *op, const SharedLayout *layout, int lane) {
     Position in_tile = layout_position(access_type(op).layout, LEVEL_LANE, lane), position = {{0}};
     for (int axis = 0; axis < op->access->rank; axis++)
         if (op->access->tile_axis[axis] != NO_AXIS)
@@ -49,7 +49,7 @@ static void add_cost(Cost *cost, const Op *op, const SharedLayout *layout) {
     for (int first = 0; first < LANES; first += together) {
         int turns[BANKS] = {0}, most = 1;
         for (int lane = first; lane < first + together; lane++) {
-            words[lane] = lane_offset(op, layout, lane) / 4;
+            words[lane] = shared_lane_offset(op, layout, lane) / 4;
             int twin = first;
             while (words[twin] != words[lane]) twin++;
             if (twin == lane) most = max_int(most, ++turns[words[lane] % BANKS]);

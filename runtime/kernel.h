@@ -60,6 +60,8 @@ struct tilec_kernel {
     const char *tuning_path; // or NULL
     bool tuning_named;       // by an option, so it should exist
 
+    const struct PassObserver *observer; // or NULL
+
     int open_count;
     VEC(ParameterSource) sources;
 

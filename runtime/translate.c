@@ -39,7 +39,8 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
                            .fast_variant = variant == VARIANT_FAST,
                            .fast_math = kernel->fast_math,
                            .dump_after = dumping ? kernel->dump_after : NULL,
-                           .dump = &dump};
+                           .dump = &dump,
+                           .observer = kernel->observer};
     bool done = passes_run(ir, &options, &diags);
     device_report(kernel->device, TILEC_REPORT_DUMP, text_string(&dump));
     if (!done) return error_from_diagnostics(&diags);
