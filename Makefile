@@ -15,8 +15,8 @@ LIBS := -ljansson -lelf -ldw -lxxhash -ldl -lm
 LIBRARY_FOLDERS := support ir frontend passes codegen runtime runtime/sim
 LIBRARY_SOURCES := $(wildcard $(LIBRARY_FOLDERS:%=%/*.c))
 GRAMMARS := $(wildcard frontend/*.l frontend/*.y)
-EMBEDDED := $(wildcard codegen/*.hip)
-COMMAND_SOURCES := $(filter-out cli/main.c,$(wildcard cli/*.c))
+EMBEDDED := $(wildcard codegen/*.hip explain/*.css explain/*.js)
+COMMAND_SOURCES := $(filter-out cli/main.c,$(wildcard cli/*.c explain/*.c))
 SUITE_SOURCES := $(wildcard tests/*/test_*.c)
 
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
@@ -246,7 +246,7 @@ bench: setup
 
 # ---- Style
 
-C_FILES = $(shell find $(LIBRARY_FOLDERS) cli tests bench examples -name '*.[ch]' | sort -u)
+C_FILES = $(shell find $(LIBRARY_FOLDERS) cli explain tests bench examples -name '*.[ch]' | sort -u)
 format:
 	clang-format -i $(C_FILES)
 
@@ -259,5 +259,5 @@ lint: $$(addprefix tidy/,$$(filter-out examples/%,$$(filter %.c,$$(C_FILES))))
 tidy/%: $(GENERATED) $(BUILD)/build_facts.h FORCE
 	@report=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(TEST_DEFINES) 2>&1) || { echo "$$report"; exit 1; }
 
-OBJECT_FOLDERS := $(LIBRARY_FOLDERS) runtime/worker cli tests tests/* bench bench/* examples/*
+OBJECT_FOLDERS := $(LIBRARY_FOLDERS) runtime/worker cli explain tests tests/* bench bench/* examples/*
 -include $(wildcard $(OBJECT_FOLDERS:%=$(BUILD)/%/*.d))

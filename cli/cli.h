@@ -4,14 +4,14 @@
 
 #include "runtime/kernel.h"
 
-typedef enum { COMPILE, RUN, CHECK, REPLAY, BENCH, TUNE, TARGETS, COMMAND_COUNT } Command;
+typedef enum { COMPILE, RUN, CHECK, REPLAY, BENCH, TUNE, EXPLAIN, TARGETS, COMMAND_COUNT } Command;
 
 typedef VEC(const char *) Words;
 
 typedef struct {
     Arena *arena;
     Command command;
-    bool help, version, library_dir;
+    bool help, version, library_dir, html;
     Words operands;
     Words device_options, kernel_options; // as tilec.h takes them
     const char *device_name, *target, *format, *output, *seed, *operations;
@@ -55,6 +55,7 @@ tilec_error *command_check(Invocation *invocation);
 tilec_error *command_replay(Invocation *invocation);
 tilec_error *command_bench(Invocation *invocation);
 tilec_error *command_tune(Invocation *invocation);
+tilec_error *command_explain(Invocation *invocation);
 tilec_error *command_targets(Invocation *invocation);
 
 #endif

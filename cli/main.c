@@ -20,9 +20,9 @@ static tilec_error *print_library_dir(void) {
 
 static tilec_error *dispatch(Arena *arena, void *context) {
     static tilec_error *(*const commands[COMMAND_COUNT])(Invocation *) = {
-        [COMPILE] = command_compile, [RUN] = command_run,     [CHECK] = command_check,
-        [REPLAY] = command_replay,   [BENCH] = command_bench, [TUNE] = command_tune,
-        [TARGETS] = command_targets,
+        [COMPILE] = command_compile, [RUN] = command_run,         [CHECK] = command_check,
+        [REPLAY] = command_replay,   [BENCH] = command_bench,     [TUNE] = command_tune,
+        [EXPLAIN] = command_explain, [TARGETS] = command_targets,
     };
     Start *start = context;
     Invocation *invocation = &start->invocation;

@@ -12,12 +12,12 @@
 
 static const char *const command_names[COMMAND_COUNT] = {
     [COMPILE] = "compile", [RUN] = "run",   [CHECK] = "check",     [REPLAY] = "replay",
-    [BENCH] = "bench",     [TUNE] = "tune", [TARGETS] = "targets",
+    [BENCH] = "bench",     [TUNE] = "tune", [EXPLAIN] = "explain", [TARGETS] = "targets",
 };
 
 enum {
     TIMING = 1 << BENCH | 1 << TUNE,
-    COMPILING = 1 << COMPILE | 1 << RUN | 1 << CHECK | TIMING,
+    COMPILING = 1 << COMPILE | 1 << RUN | 1 << CHECK | 1 << EXPLAIN | TIMING,
     COMPILING_ONE = COMPILING & ~(1 << TUNE),
     LAUNCHING = 1 << RUN | 1 << CHECK | 1 << REPLAY,
     EVERY = (1 << COMMAND_COUNT) - 1,
@@ -52,7 +52,8 @@ static const Option options[] = {
      "show the IR after a pass, frontend or all"},
     {"emit", 0, "FORMAT", 1 << COMPILE, FIELD(TEXT_FIELD, format),
      "hsaco (the default), hip, asm or ir"},
-    {"output", 'o', "OUT", 1 << COMPILE | 1 << TUNE, FIELD(TEXT_FIELD, output),
+    {"html", 0, NULL, 1 << EXPLAIN, FIELD(FLAG_FIELD, html), "explain on a page with pictures"},
+    {"output", 'o', "OUT", 1 << COMPILE | 1 << EXPLAIN | 1 << TUNE, FIELD(TEXT_FIELD, output),
      "where to write; - is standard output"},
     {"device", 0, "DEVICE", LAUNCHING | TIMING, FIELD(TEXT_FIELD, device_name),
      "auto (the default), sim, hip or hip:N"},
@@ -80,6 +81,7 @@ void print_help(void) {
          "  tilec replay DIR                                       run a recorded launch again\n"
          "  tilec bench FILE.tile M=4096 N=4096 K=4096             time a launch\n"
          "  tilec tune FILE.tile M=4096 N=4096 K=4096              search the sets, save the best\n"
+         "  tilec explain FILE.tile [--html -o OUT]                show what the compiler did\n"
          "  tilec targets                                          list the chips\n"
          "\n"
          "options:");
