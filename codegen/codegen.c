@@ -3,6 +3,15 @@
 #include "ir/family.h"
 #include "ir/shared_layout.h"
 
+static const char types[] = {
+#include "codegen/types.hip.inc"
+};
+static const char radeon[] = {
+#include "codegen/radeon.hip.inc"
+};
+static const char nvidia[] = {
+#include "codegen/nvidia.hip.inc"
+};
 static const char prelude[] = {
 #include "codegen/prelude.hip.inc"
 };
@@ -10,10 +19,31 @@ static const char extras[] = {
 #include "codegen/extras.hip.inc"
 };
 
+static const Dialect dialects[] = {
+    [PLATFORM_HIP] =
+        {.command =
+             "clang -x hip -O3 -fwrapv -nogpuinc -nogpulib --offload-device-only --offload-arch=",
+         .primitives = radeon,
+         .primitives_size = sizeof radeon,
+         .attributes = "__attribute__((global, amdgpu_flat_work_group_size(%d, %d)))",
+         .lds = "static __attribute__((shared, aligned(128))) u8 lds[%d];",
+         .wraps = true},
+    [PLATFORM_CUDA] =
+        {.command = "nvcc -x cu -std=c++17 -cubin --fmad=false -arch=",
+         .primitives = nvidia,
+         .primitives_size = sizeof nvidia,
+         .symbol_prefix = "tilec_",
+         .attributes = "__global__ __launch_bounds__(%d)",
+         .lds = "extern __shared__ __align__(128) u8 lds[]; // the launch gives it %d bytes"},
+};
+
 typedef VEC(const MatrixInstruction *) Instructions;
 
-const char *codegen_symbol(Arena *arena, const Kernel *kernel, bool fast_variant) {
-    return arena_printf(arena, "%s%s", kernel->name, fast_variant ? "" : "_general");
+const char *codegen_symbol(Arena *arena, const Kernel *kernel, const Target *target,
+                           bool fast_variant) {
+    const char *prefix = dialects[target_platform(target)].symbol_prefix;
+    return arena_printf(arena, "%s%s%s", prefix ? prefix : "", kernel->name,
+                        fast_variant ? "" : "_general");
 }
 
 // The builtin's type for `words` registers of an operand or a sum.
@@ -48,7 +78,9 @@ static void emit_wmma(Text *out, const Family *family, const MatrixInstruction *
                 integer || spaced ? ", false" : "", sums, spaced ? "2 * " : "");
 }
 
+// What differs between families that share their primitives.
 static void emit_target_prelude(Text *out, const Target *target, const Instructions *used) {
+    if (!target->family->builtin_suffix) return;
     text_printf(out,
                 "\nnamespace tl {\n\n"
                 "// A fence would wait for global loads too, and so end every prefetch.\n"
@@ -105,8 +137,7 @@ static const char *parameter_list(const Emitter *e) {
 static void emit_buffers(Emitter *e) {
     const Kernel *kernel = e->kernel;
     e->buffers = NEW_ARRAY(e->arena, const char *, kernel->memories.count);
-    if (kernel->lds_bytes)
-        emit_line(e, "static __attribute__((shared, aligned(128))) u8 lds[%d];", kernel->lds_bytes);
+    if (kernel->lds_bytes) emit_line(e, e->dialect->lds, kernel->lds_bytes);
     FOR_EACH_OP (op, &e->order.ops) {
         const Memory *buffer = op->access ? op->access->memory : NULL;
         if (!buffer || buffer->argument >= 0 || e->buffers[buffer->number]) continue;
@@ -119,18 +150,19 @@ static void emit_buffers(Emitter *e) {
 
 static void emit_function(Emitter *e) {
     const Kernel *kernel = e->kernel;
+    const char *symbol = codegen_symbol(e->arena, kernel, kernel->target, kernel->fast_variant);
     const char *function =
         arena_printf(e->arena, "%s_%s", kernel->name, kernel->fast_variant ? "fast" : "general");
-    function = names_claim(&e->names, function);
+    bool labelled = !e->dialect->symbol_prefix;
+    function = labelled ? names_claim(&e->names, function) : symbol;
     name_arguments(e);
-    // The label is the symbol, whatever the name would mean to C++.
     const char *head = arena_printf(
-        e->arena,
-        "extern \"C\" __attribute__((global, amdgpu_flat_work_group_size(%d, %d))) void %s(%s)",
-        kernel->threads, kernel->threads, function, parameter_list(e));
-    emit_line(e, "\n%s asm(%s);\n\n%s {", head,
-              string_literal(e->arena, codegen_symbol(e->arena, kernel, kernel->fast_variant)),
-              head);
+        e->arena, "extern \"C\" %s void %s(%s)",
+        arena_printf(e->arena, e->dialect->attributes, kernel->threads, kernel->threads), function,
+        parameter_list(e));
+    // The label is the symbol, whatever the name would mean to C++.
+    if (labelled) emit_line(e, "\n%s asm(%s);", head, string_literal(e->arena, symbol));
+    emit_line(e, "\n%s {", head);
     e->indent++;
     emit_buffers(e);
     choose_inlined(e);
@@ -141,12 +173,15 @@ static void emit_function(Emitter *e) {
 
 void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOptions *options) {
     Arena *arena = out->arena;
+    const Target *target = variants[0]->target;
+    const Dialect *dialect = &dialects[target_platform(target)];
     Text functions = {.arena = arena};
     Instructions used = {0};
     bool needs_extras = variants[0]->prints.count > 0;
     for (int i = 0; i < count; i++) {
         const Kernel *kernel = variants[i];
-        Emitter e = {.out = &functions,
+        Emitter e = {.dialect = dialect,
+                     .out = &functions,
                      .arena = arena,
                      .kernel = kernel,
                      .options = options,
@@ -157,11 +192,9 @@ void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOpt
         note_instructions(arena, &used, &e.order);
         emit_function(&e);
     }
-    const Target *target = variants[0]->target;
-    text_printf(out,
-                "// Made by tilec. Compile with: clang -x hip -O3 -fwrapv -nogpuinc -nogpulib "
-                "--offload-device-only --offload-arch=%s\n",
-                target->name);
+    text_printf(out, "// Made by tilec. Compile with: %s%s\n", dialect->command, target->name);
+    text_append(out, types, sizeof types);
+    text_append(out, dialect->primitives, dialect->primitives_size);
     text_append(out, prelude, sizeof prelude);
     if (needs_extras) text_printf(out, "\n%.*s", (int)sizeof extras, extras);
     emit_target_prelude(out, target, &used);

@@ -35,6 +35,7 @@ typedef struct {
 // It compiles with: -x hip -O3 -fwrapv -nogpuinc -nogpulib, for the device only.
 void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOptions *options);
 
-const char *codegen_symbol(Arena *arena, const Kernel *kernel, bool fast_variant);
+const char *codegen_symbol(Arena *arena, const Kernel *kernel, const Target *target,
+                           bool fast_variant);
 
 #endif

@@ -26,7 +26,19 @@ typedef struct {
     const Op *only_user;
 } Spelling;
 
+// What differs between the compilers of the platforms.
 typedef struct {
+    const char *command;    // that compiles the output, up to the chip's name
+    const char *primitives; // its part of the prelude
+    size_t primitives_size;
+    const char *symbol_prefix; // where a function cannot be given a label
+    const char *attributes;    // of a kernel; a format that is given its threads twice
+    const char *lds;           // a format that is given its bytes
+    bool wraps;                // signed integers do
+} Dialect;
+
+typedef struct {
+    const Dialect *dialect;
     Text *out;
     Arena *arena;
     const Kernel *kernel;

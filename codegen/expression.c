@@ -1,5 +1,6 @@
 // Spells values as C++ expressions.
 #include "codegen/emitter.h"
+
 #include "support/numbers.h"
 
 #include <math.h>
@@ -7,18 +8,19 @@
 
 typedef struct {
     const char *infix;
+    const char *wrapping; // for signed integers, where the compiler cannot be told that they wrap
     const char *call, *fast_call;
     bool extra; // in extras.hip
 } Form;
 
 static const Form forms[OP_COUNT] = {
-    [OP_ADD] = {.infix = "+"},
-    [OP_SUB] = {.infix = "-"},
-    [OP_MUL] = {.infix = "*"},
+    [OP_ADD] = {.infix = "+", .wrapping = "tl::add"},
+    [OP_SUB] = {.infix = "-", .wrapping = "tl::sub"},
+    [OP_MUL] = {.infix = "*", .wrapping = "tl::mul"},
     [OP_AND] = {.infix = "&"},
     [OP_OR] = {.infix = "|"},
     [OP_XOR] = {.infix = "^"},
-    [OP_SHL] = {.infix = "<<"},
+    [OP_SHL] = {.infix = "<<", .wrapping = "tl::shl"},
     [OP_SHR] = {.infix = ">>"},
     [OP_EQ] = {.infix = "=="},
     [OP_NE] = {.infix = "!="},
@@ -33,13 +35,13 @@ static const Form forms[OP_COUNT] = {
     [OP_SELECT] = {.call = "tl::where"},
     [OP_UNIFORM] = {.call = "tl::uniform"},
     [OP_ANY_LANE] = {.call = "tl::any_lane"},
-    [OP_FLOOR] = {.call = "__builtin_floorf"},
-    [OP_EXP] = {.call = "__builtin_expf"},
-    [OP_EXP2] = {.call = "__builtin_exp2f", .fast_call = "__builtin_amdgcn_exp2f"},
-    [OP_LOG] = {.call = "__builtin_logf"},
-    [OP_LOG2] = {.call = "__builtin_log2f", .fast_call = "__builtin_amdgcn_logf"},
-    [OP_SQRT] = {.call = "__builtin_sqrtf", .fast_call = "__builtin_amdgcn_sqrtf"},
-    [OP_RSQRT] = {.call = "tl::rsqrt", .fast_call = "__builtin_amdgcn_rsqf", .extra = true},
+    [OP_FLOOR] = {.call = "tl::floor"},
+    [OP_EXP] = {.call = "tl::exp", .fast_call = "tl::rough_exp"},
+    [OP_EXP2] = {.call = "tl::exp2", .fast_call = "tl::rough_exp2"},
+    [OP_LOG] = {.call = "tl::log"},
+    [OP_LOG2] = {.call = "tl::log2", .fast_call = "tl::rough_log2"},
+    [OP_SQRT] = {.call = "tl::sqrt", .fast_call = "tl::rough_sqrt"},
+    [OP_RSQRT] = {.call = "tl::rsqrt", .fast_call = "tl::rough_rsqrt", .extra = true},
     [OP_TANH] = {.call = "tl::tanh", .extra = true},
     [OP_ERF] = {.call = "tl::erf", .extra = true},
     [OP_SIN] = {.call = "tl::sin", .extra = true},
@@ -103,7 +105,7 @@ static const char *converted(Emitter *e, const char *x, Elem from, Elem to) {
     if (elem_is_float(other) && from != ELEM_F16)
         return arena_printf(e->arena, "tl::%s_%s(%s)", from == ELEM_F32 ? "to" : "from",
                             elem_name(other), x);
-    return elem_is_integer(to) ? saturated(e, to, "__builtin_rintf", x) : call(e, elem_name(to), x);
+    return elem_is_integer(to) ? saturated(e, to, "tl::rint", x) : call(e, elem_name(to), x);
 }
 
 Elem passed_as(Elem elem) {
@@ -161,17 +163,23 @@ static const char *repacked(Emitter *e, const Op *op, const char *index) {
     return call(e, "tl::pack", text_string(&text));
 }
 
+static bool may_overflow(const Emitter *e, const Op *op) {
+    return !e->dialect->wraps && (op->type.elem == ELEM_I32 || op->type.elem == ELEM_I64);
+}
+
 static const char *binary(Emitter *e, const Op *op, const char *x, const char *y) {
     x = grouped(e->arena, x);
     y = grouped(e->arena, y);
     if (op->code == OP_DIV)
-        return e->kernel->fast_math ? arena_printf(e->arena, "%s * __builtin_amdgcn_rcpf(%s)", x, y)
+        return e->kernel->fast_math ? arena_printf(e->arena, "%s * tl::rough_inverse(%s)", x, y)
                                     : arena_printf(e->arena, "%s / %s", x, y);
     int width = 8 * elem_bytes(op->type.elem);
     const Op *count = op->args[1]->code == OP_BROADCAST ? op->args[1]->args[0] : op->args[1];
     if ((op->code == OP_SHL || op->code == OP_SHR) &&
         (count->code != OP_CONST || count->constant.i < 0 || count->constant.i >= width))
         y = arena_printf(e->arena, "(%s & %d)", y, width - 1);
+    if (forms[op->code].wrapping && may_overflow(e, op))
+        return arena_printf(e->arena, "%s(%s, %s)", forms[op->code].wrapping, x, y);
     const char *text = arena_printf(e->arena, "%s %s %s", x, forms[op->code].infix, y);
     // C++ would promote these to int, which a template then takes for another type.
     bool logical = op->type.elem == ELEM_BOOL && op->args[0]->type.elem == ELEM_BOOL;
@@ -186,7 +194,9 @@ static const char *elementwise(Emitter *e, const Op *op, const char *index) {
     bool fast = e->kernel->fast_math;
     if (form->infix || (op->code == OP_DIV && elem == ELEM_F32)) return binary(e, op, x[0], x[1]);
     switch (op->code) {
-    case OP_NEG: return arena_printf(e->arena, "-%s", grouped(e->arena, x[0]));
+    case OP_NEG:
+        if (may_overflow(e, op)) return call(e, "tl::neg", x[0]);
+        return arena_printf(e->arena, "-%s", grouped(e->arena, x[0]));
     case OP_NOT:
         return arena_printf(e->arena, "%s%s", elem == ELEM_BOOL ? "!" : "~",
                             grouped(e->arena, x[0]));
@@ -199,10 +209,10 @@ static const char *elementwise(Emitter *e, const Op *op, const char *index) {
     case OP_FROM_LANE:
         return arena_printf(e->arena, "tl::from_lane<%d, %d>(%s)", op->index, op->axis, x[0]);
     case OP_TRUNCATE:
-        if (elem_is_integer(elem)) return saturated(e, elem, "__builtin_truncf", x[0]);
+        if (elem_is_integer(elem)) return saturated(e, elem, "tl::trunc", x[0]);
         *e->needs_extras = true;
         return arena_printf(e->arena, "tl::truncate_%s(%s)", elem_name(elem), x[0]);
-    case OP_EXP: return call(e, fast ? "tl::rough_exp" : form->call, x[0]);
+
     default: break;
     }
     *e->needs_extras |= form->extra;
@@ -218,10 +228,9 @@ const char *definition_at(Emitter *e, const Op *op, const char *index) {
     case OP_STRIDE: return e->strides[op->index][op->axis];
     case OP_ARGUMENT:
         return converted(e, e->arguments[op->index], passed_as(op->type.elem), op->type.elem);
-    case OP_LANE: return "__builtin_amdgcn_workitem_id_x() % 32";
-    case OP_WAVE: return "tl::uniform(__builtin_amdgcn_workitem_id_x() / 32)";
-    case OP_WORKGROUP:
-        return arena_printf(e->arena, "__builtin_amdgcn_workgroup_id_%c()", 'x' + op->index);
+    case OP_LANE: return "tl::thread() % 32";
+    case OP_WAVE: return "tl::wave()";
+    case OP_WORKGROUP: return arena_printf(e->arena, "tl::workgroup_%c()", 'x' + op->index);
     case OP_FRESH: return call(e, "tl::fresh", value_at(e, op->args[0], index));
     case OP_TABLE: return table_entry(e, op, index);
     case OP_PICK: return value_at(e, op->args[0], table_entry(e, op, index));

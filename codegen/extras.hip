@@ -23,7 +23,6 @@ DEVICE f32 from_e4m3(e4m3 x) {
     return where((x & 0x7F) == 0x7F, nan, value);
 }
 DEVICE f32 from_e5m2(e5m2 x) { return f32(bits<f16>(u16(x << 8))); }
-DEVICE f16 truncate_f16(f32 x) { return part<f16>(bits<u32>(__builtin_amdgcn_cvt_pkrtz(x, x)), 0); }
 DEVICE bf16 truncate_bf16(f32 x) { return where(x != x, 0x7FC00000u, bits<u32>(x)) >> 16; }
 
 // ---- Functions that no instruction computes
@@ -34,13 +33,13 @@ template <class... Rest> DEVICE f32 polynomial(f32 x, f32 first, Rest... rest) {
     else
         return fma(polynomial(x, rest...), x, first);
 }
-DEVICE f32 rsqrt(f32 x) { return 1 / __builtin_sqrtf(x); }
+DEVICE f32 rsqrt(f32 x) { return 1 / sqrt(x); }
 
 DEVICE f32 tanh(f32 x) {
     f32 near = x * polynomial(x * x, 1, -1 / 3.0f, 2 / 15.0f, -17 / 315.0f, 62 / 2835.0f,
                               -1382 / 155925.0f, 21844 / 6081075.0f);
-    f32 far = fma(-2, __builtin_amdgcn_rcpf(rough_exp(2 * abs(x)) + 1), 1);
-    return where(abs(x) < 0.4f, near, __builtin_copysignf(far, x));
+    f32 far = fma(-2, rough_inverse(rough_exp(2 * abs(x)) + 1), 1);
+    return where(abs(x) < 0.4f, near, copysign(far, x));
 }
 
 // The Taylor series near 0, else a least-squares fit to log2(1 - erf) from 1 to 4.
@@ -50,7 +49,7 @@ DEVICE f32 erf(f32 x) {
                           1 / 9360.0f, -1 / 75600.0f, 1 / 685440.0f, -1 / 6894720.0f);
     f32 log_tail = polynomial(min(abs(x), 4.0f) - 1, -2.66841674f, -3.80721903f, -1.21641517f,
                               -0.0596792102f, 0.0139581123f, -0.00241506076f, 0.00021281412f);
-    return where(abs(x) >= 1, __builtin_copysignf(1 - __builtin_amdgcn_exp2f(log_tail), x), near);
+    return where(abs(x) >= 1, copysign(1 - rough_exp2(log_tail), x), near);
 }
 
 // 64 bits of 1 / (2 pi), from bit `first` on, where bit 64 is the first after the point.
@@ -95,7 +94,6 @@ DEVICE f32 random(i64 seed, i64 counter) {
 
 // A u16 here is a bf16.
 template <bool Global, class T> DEVICE void atomic_add(T x, void *memory, i64 offset, bool mask = true) {
-    constexpr int scope = Global ? __HIP_MEMORY_SCOPE_AGENT : __HIP_MEMORY_SCOPE_WORKGROUP;
     u8 *place = (u8 *)memory + offset;
     if (!mask) return;
     if constexpr (sizeof(T) == 2) {
@@ -104,16 +102,13 @@ template <bool Global, class T> DEVICE void atomic_add(T x, void *memory, i64 of
         do {
             u16 old = seen >> shift, added;
             if constexpr (same<T, f16>)
-                added = bits<u16>(f16(bits<f16>(old) + x));
+                added = bits<u16>(f16(f32(bits<f16>(old)) + f32(x)));
             else
                 added = to_bf16(from_bf16(old) + from_bf16(x));
             wanted = (seen & ~(0xFFFFu << shift)) | u32(added) << shift;
-        } while (!__hip_atomic_compare_exchange_strong(word, &seen, wanted, __ATOMIC_RELAXED,
-                                                       __ATOMIC_RELAXED, scope));
-    } else if constexpr (Global && same<T, f32>) {
-        __builtin_amdgcn_global_atomic_fadd_f32((__attribute__((address_space(1))) f32 *)place, x);
+        } while (!exchange_if<Global>(word, seen, wanted));
     } else {
-        __hip_atomic_fetch_add((T *)place, x, __ATOMIC_RELAXED, scope);
+        fetch_add<Global>((T *)place, x);
     }
 }
 
@@ -127,7 +122,7 @@ struct PrintLog {
 DEVICE void log_record(PrintLog *log, u32 statement, i64 value, u32 element, bool mask, u32 sequence,
                        u32 x, u32 y, u32 z) {
     if (!mask) return;
-    u32 slot = __hip_atomic_fetch_add(&log->count, 1u, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+    u32 slot = fetch_add<true>(&log->count, 1u);
     if (slot < log->capacity) (&log->records[0])[slot] = {statement, {x, y, z}, sequence, element, u64(value)};
 }
 

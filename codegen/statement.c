@@ -116,6 +116,25 @@ static const char *optional(Emitter *e, const Op *op) {
     return op ? arena_printf(e->arena, ", %s", value_at(e, op, "r")) : "";
 }
 
+// Declares the window through which a transfer reaches a tensor.
+static const char *window_on(Emitter *e, const char *tensor, const Op *op) {
+    const Op *base = op->args[TRANSFER_BASE];
+    const char *window = names_claim(&e->names, arena_printf(e->arena, "%s_window", tensor));
+    emit_line(e, "const tl::Window %s = tl::window(%s%s%s);", window, tensor, optional(e, base),
+              optional(e, op->args[TRANSFER_GUARD]));
+    return window;
+}
+
+static void emit_copy(Emitter *e, const Op *op) {
+    const char *window = window_on(e, e->arguments[op->axis], op);
+    const Op *wanted = op->args[COPY_MASKS];
+    emit_line(e, "EACH(r, %d) tl::copy<%d>(%s, %s, %s, %s, %s%s);",
+              count_of(op->args[COPY_OFFSETS]), op->index, e->buffers[op->access->memory->number],
+              value_at(e, op->args[COPY_OFFSETS], "r"), wanted ? value_at(e, wanted, "r") : "true",
+              window, value_at(e, op->args[TRANSFER_OFFSETS], "r"),
+              optional(e, op->args[TRANSFER_MASKS]));
+}
+
 static void emit_transfer(Emitter *e, const Op *op) {
     const Memory *memory = op->access->memory;
     const Op *offsets = op->args[TRANSFER_OFFSETS], *base = op->args[TRANSFER_BASE];
@@ -132,16 +151,14 @@ static void emit_transfer(Emitter *e, const Op *op) {
     }
     const char *registers = reads ? declare(e, op, arena_printf(e->arena, "%s_part", where))
                                   : array_of(e, op->args[TRANSFER_VALUE]);
-    if (base) {
-        const char *window = names_claim(&e->names, arena_printf(e->arena, "%s_window", where));
-        emit_line(e, "const tl::Window %s = tl::window(%s, %s%s);", window, where,
-                  value_at(e, base, ""), optional(e, op->args[TRANSFER_GUARD]));
-        where = window;
-    }
-    emit_line(e, "%sEACH(r, %d) tl::%s<%d>(%s + %d * r, %s, %s);",
-              reads ? array_declaration(e, op, registers) : "", count_of(offsets),
-              base ? (reads ? "load" : "store") : (reads ? "read" : "write"), op->index, registers,
-              op->index, where, place);
+    if (base) where = window_on(e, where, op);
+    const char *function = base ? (reads ? "load" : "store") : (reads ? "read" : "write");
+    function = op->deal ? arena_printf(e->arena, "read_matrices<%s>",
+                                       op->deal == DEAL_TRANSPOSED ? "true" : "false")
+                        : arena_printf(e->arena, "%s<%d>", function, op->index);
+    emit_line(e, "%sEACH(r, %d) tl::%s(%s + %d * r, %s, %s);",
+              reads ? array_declaration(e, op, registers) : "", count_of(offsets), function,
+              registers, op->index, where, place);
 }
 
 static void emit_log(Emitter *e, const Op *op) {
@@ -198,6 +215,9 @@ static void emit_statement(Emitter *e, const Op *op) {
     case OP_RETURN: emit_line(e, "return;"); break;
     case OP_BARRIER: emit_line(e, "tl::%s_barrier();", op->fences_global ? "full" : "lds"); break;
     case OP_HOLD: emit_line(e, "tl::hold();"); break;
+    case OP_CLOSE_BATCH: emit_line(e, "tl::close_batch();"); break;
+    case OP_AWAIT: emit_line(e, "tl::await_batches<%d>();", op->index); break;
+    case OP_COPY: emit_copy(e, op); break;
     case OP_KEEP: emit_keep(e, op); break;
     case OP_CONCAT: emit_concat(e, op); break;
     case OP_COMBINE: emit_combine(e, op); break;

@@ -96,9 +96,14 @@ enum {
     TRANSFER_GUARD, // bool scalar or NULL, likewise
     TRANSFER_OPERANDS
 };
+// A copy has those of a read from its tensor, then these for its buffer.
+enum { COPY_OFFSETS = TRANSFER_OPERANDS, COPY_MASKS, COPY_OPERANDS };
 enum { LOG_BITS, LOG_ELEMENTS, LOG_MASKS, LOG_SEQUENCE, LOG_GRID, LOG_OPERANDS = LOG_GRID + 3 };
 
 typedef struct MatrixInstruction MatrixInstruction;
+
+// How a read from LDS deals out the rows that its lanes name. See passes/matrix_reads.h.
+typedef enum { DEAL_NONE, DEAL_ROWS, DEAL_TRANSPOSED } Deal;
 
 struct Op {
     Opcode code;
@@ -120,6 +125,9 @@ struct Op {
     // Set by the passes.
     const MatrixInstruction *matrix; // a product's; its `axis` is the one that lanes run along
     bool parked;                     // a relayout that waits in LDS until each use
+    bool background;                 // a store that copies a load straight to LDS
+    bool drains;                     // an await
+    Deal deal;                       // a read's
     bool edge;          // a loop that runs the few trips that need bounds checks or masks
     bool often_one;     // a multiplication whose second operand is often 1
     const Op *deferred; // of a multiplication that is left to its users: the one that reduces it

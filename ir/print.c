@@ -76,6 +76,9 @@ static void print_attributes(Printer *p, const Op *op) {
     if (op->matrix) text_printf(out, " %s", op->matrix->name);
     if (op->packed) text_printf(out, " packed");
     if (op->parked) text_printf(out, " parked");
+    if (op->background) text_printf(out, " background");
+    if (op->drains) text_printf(out, " drains");
+    if (op->deal) text_printf(out, op->deal == DEAL_ROWS ? " matrices" : " matrices transposed");
     if (op->edge) text_printf(out, " edge");
     if (op->often_one) text_printf(out, " often_one");
     if (op->fences_global) text_printf(out, " global");

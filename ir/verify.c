@@ -189,7 +189,8 @@ static const char *check_op(const Verifier *v, const Op *op) {
     REQUIRE(belongs_to_stage(op->code, v->stage), "does not belong to this stage");
     int operands = opcode_operands(op->code);
     REQUIRE(operands < 0 || operands == op->arg_count, "wrong number of operands");
-    bool takes_var = op->code == OP_GET || op->code == OP_SET || op->code == OP_NEXT_TURN;
+    bool takes_var = op->code == OP_GET || op->code == OP_SET || op->code == OP_NEXT_TURN ||
+                     op->code == OP_AWAIT;
     for (int i = 0; i < op->arg_count; i++) {
         const Op *arg = op->args[i];
         if (!arg) {

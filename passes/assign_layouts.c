@@ -2,6 +2,7 @@
 
 #include "passes/blocked.h"
 #include "passes/costs.h"
+#include "passes/matrix_reads.h"
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
@@ -33,6 +34,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     const Kernel *kernel;
+    const Family *family;
     const Order *order;
     const Plan *plan;
     Node *nodes;
@@ -63,12 +65,20 @@ int waves_that_fit(const Op *product, int axis, int waves) {
     return count;
 }
 
+// The lowest lane bit that runs along the columns of the hardware's sum.
+static int first_column_bit(const Family *family) {
+    int bit = 0;
+    while (family->accumulator->level[LEVEL_LANE].at[bit].axis != 1) bit++;
+    return bit;
+}
+
 static void anchor_product(const Assigner *a, const Op *op, const ProductPlan *plan) {
     Node *node = node_of(a, op);
     Arrangement arrangement = plan->arrangement;
     for (int side = 1; plan->follows && side >= 0; side--) {
         const Layout *operand = node_of(a, op->args[side])->anchor;
-        if (!operand || operand->level[LEVEL_LANE].at[0].axis != side) continue;
+        if (!operand || operand->level[LEVEL_LANE].at[first_column_bit(a->family)].axis != side)
+            continue;
         arrangement.lane_axis = side;
         arrangement.waves[side] =
             waves_that_fit(op, side, layout_spread(operand, LEVEL_WAVE, side));
@@ -76,7 +86,7 @@ static void anchor_product(const Assigner *a, const Op *op, const ProductPlan *p
             waves_that_fit(op, 1 - side, a->plan->waves / arrangement.waves[side]);
     }
     const Layout *layouts[3];
-    product_layouts(a->arena, a->kernel->target->family, op, arrangement, a->plan->waves, layouts);
+    product_layouts(a->arena, a->family, op, arrangement, a->plan->waves, layouts);
     const Op *loop = place_of(a->order, op)->loop;
     for (int side = 0; side < 2; side++) {
         node->operands[side] = layouts[side];
@@ -193,6 +203,8 @@ static const Layout *staging_for(const Assigner *a, const Op *op, const Layout *
     int write_axis = read_axis;
     for (int axis = 0; axis < op->type.rank; axis++)
         if (layout_run(layout, axis) > layout_run(layout, write_axis)) write_axis = axis;
+    if (matrix_deal(a->family, laid_out(op->type, layout), read_axis, &(Layout){0}))
+        write_axis = read_axis;
     return staging_layout(a->arena, op->type, a->plan->waves, read_axis, write_axis);
 }
 
@@ -220,7 +232,8 @@ static const Layout *detour_to(const Assigner *a, const Op *op, const Layout *la
     }
     if (node->loads == 0 || op->code == OP_BROADCAST || op->code == OP_TRANSPOSE) return NULL;
     const Layout *staging = staging_for(a, op, layout);
-    double staged = making_cost(a, op, staging) + staging_cost(laid_out(op->type, staging), layout);
+    double staged =
+        making_cost(a, op, staging) + staging_cost(a->family, laid_out(op->type, staging), layout);
     staged += place_of(a->order, op)->loop ? SHARED_BARRIER_CYCLES : BARRIER_CYCLES;
     return staged < making_cost(a, op, layout) ? staging : NULL;
 }
@@ -257,8 +270,8 @@ static const Layout *written_layout(const Assigner *a, const Op *op) {
                                            axis == NO_AXIS ? innermost_axis(value->type) : axis);
     if (!node->anchor) return blocked;
     Type direct = laid_out(value->type, node->anchor);
-    double staged =
-        staging_cost(direct, blocked) + global_cost(laid_out(direct, blocked), axis, false);
+    double staged = staging_cost(a->family, direct, blocked) +
+                    global_cost(laid_out(direct, blocked), axis, false);
     return staged + BARRIER_CYCLES < global_cost(direct, axis, false) ? blocked : node->anchor;
 }
 
@@ -417,6 +430,7 @@ static void make_block(const Assigner *a, Kernel *kernel, Block *result, const B
 Kernel assign_layouts(Arena *arena, const Kernel *kernel, const Order *order, const Plan *plan) {
     Assigner a = {arena,
                   kernel,
+                  kernel->target->family,
                   order,
                   plan,
                   NEW_ARRAY(arena, Node, kernel->op_count),

@@ -106,17 +106,21 @@ static bool touch_of(const Placer *p, const Op *op, Touch *touch) {
     return memory->argument < 0 || p->kernel->arguments.items[memory->argument].mode != ARGUMENT_IN;
 }
 
+static void pass_barrier(Need barrier, Pending *pending) {
+    int kept = 0;
+    for (int i = 0; i < pending->count && barrier != FULL_BARRIER; i++)
+        if (barrier == NO_BARRIER || pending->items[i].memory->argument >= 0)
+            pending->items[kept++] = pending->items[i];
+    pending->count = kept;
+}
+
 static void settle(Placer *p, const Op *op, Need need, Pending *pending) {
     Site *site = &p->sites[op->id];
     if (need > site->before) {
         site->before = need;
         p->changed = true;
     }
-    int kept = 0;
-    for (int i = 0; i < pending->count && site->before != FULL_BARRIER; i++)
-        if (site->before == NO_BARRIER || pending->items[i].memory->argument >= 0)
-            pending->items[kept++] = pending->items[i];
-    pending->count = kept;
+    pass_barrier(site->before, pending);
 }
 
 // One barrier before a loop is better than one on every trip.
@@ -142,6 +146,17 @@ static void change_turn(const Placer *p, const Op *op, Pending *pending) {
             pending->items[i].lead = (touch.lead + versions - 1) % versions;
         else
             for (touch.lead = 0; touch.lead < versions; touch.lead++) add_touch(p, pending, touch);
+    }
+}
+
+// No barrier orders a copy until it has been awaited, so that is where it counts as made.
+static void land_copies(const Placer *p, const Op *await, Pending *pending) {
+    for (int i = 0; i < p->kernel->memories.count; i++) {
+        const Memory *buffer = p->kernel->memories.items[i];
+        for (int lead = 0;
+             buffer->turn == await->args[0] && lead < (await->drains ? buffer->versions : 1);
+             lead++)
+            add_touch(p, pending, (Touch){buffer, OP_STORE, lead, NULL});
     }
 }
 
@@ -181,6 +196,10 @@ static void flow(Placer *p, const Block *block, Pending *pending) {
             if (op->code == OP_BREAK)
                 merge(p, &p->sites[place_of(&p->order, op)->loop->id].breaks, pending);
             pending->count = 0;
+        } else if (op->code == OP_BARRIER) {
+            pass_barrier(LDS_BARRIER, pending);
+        } else if (op->code == OP_AWAIT) {
+            land_copies(p, op, pending);
         } else if (op->code == OP_NEXT_TURN || op->code == OP_SET) {
             change_turn(p, op, pending);
         }

@@ -1,6 +1,7 @@
 #include "passes/costs.h"
 
 #include "passes/blocked.h"
+#include "passes/matrix_reads.h"
 #include "support/basics.h"
 
 #include <math.h>
@@ -19,6 +20,12 @@ int vector_length(Type tile, int axis) {
     if (axis == NO_AXIS || tile.elem == ELEM_BOOL) return 1;
     int limit = min_int(layout_run(tile.layout, axis), VECTOR_BYTES / elem_bytes(tile.elem));
     return power_of_two_in(tile.shape[axis], limit);
+}
+
+int read_length(const Family *family, Type tile, int axis) {
+    Layout named;
+    if (matrix_deal(family, tile, axis, &named)) tile.layout = &named;
+    return vector_length(tile, axis);
 }
 
 int tensor_vector_length(const Kernel *kernel, const Op *access) {
@@ -45,18 +52,26 @@ double global_cost(Type tile, int contiguous, bool repeated) {
     return each * type_registers(tile) / length;
 }
 
-double lds_cost(Type tile, int inner) {
-    int length = vector_length(tile, inner), bytes = length * elem_bytes(tile.elem);
+static double cost_in_vectors(Type tile, int length) {
+    int bytes = length * elem_bytes(tile.elem);
     // Less than a register at a time also costs its packing.
     return (bytes < 4 ? 3.0 : bytes / 2.0) * type_registers(tile) / length;
 }
 
-double staging_cost(Type from, const Layout *to) {
+double lds_cost(Type tile, int inner) {
+    return cost_in_vectors(tile, vector_length(tile, inner));
+}
+
+double lds_read_cost(const Family *family, Type tile, int inner) {
+    return cost_in_vectors(tile, read_length(family, tile, inner));
+}
+
+double staging_cost(const Family *family, Type from, const Layout *to) {
     Type result = from;
     result.layout = to;
     double least = 0;
     for (int inner = 0; inner < from.rank; inner++) {
-        double cost = lds_cost(from, inner) + lds_cost(result, inner);
+        double cost = lds_cost(from, inner) + lds_read_cost(family, result, inner);
         if (inner == 0 || cost < least) least = cost;
     }
     return least;

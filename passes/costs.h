@@ -2,7 +2,7 @@
 #ifndef TILEC_PASSES_COSTS_H
 #define TILEC_PASSES_COSTS_H
 
-#include "ir/layout.h"
+#include "ir/family.h"
 #include "ir/order.h"
 
 // A trip through LDS that the waves have to wait for, and a load's, which shares its barrier.
@@ -15,11 +15,15 @@ int vector_length(Type tile, int axis);
 // How many elements an access to a tensor moves at a time.
 int tensor_vector_length(const Kernel *kernel, const Op *access);
 
+// The same for a read from LDS, which may be one of matrices.
+int read_length(const Family *family, Type tile, int axis);
+
 double global_cost(Type tile, int contiguous, bool repeated);
 // Of reading or writing a buffer whose innermost axis is `inner`.
 double lds_cost(Type tile, int inner);
+double lds_read_cost(const Family *family, Type tile, int inner);
 // Of taking a tile through LDS, without the barrier.
-double staging_cost(Type from, const Layout *to);
+double staging_cost(const Family *family, Type from, const Layout *to);
 // For each element.
 double arithmetic_cost(const Op *op);
 

@@ -16,6 +16,9 @@ static const double WEIGHTS[] = {1, 32, 256, 1024, 4096};
 // The ALU, LDS and global memory work side by side, but those that are less busy still cost this.
 static const double OVERLAPPED_SHARE = 0.25;
 
+// What the costs of LDS assume.
+static const double USUAL_SIMDS_PER_LDS = 2;
+
 typedef struct {
     double alu, lds, global, waiting;
 } Cycles;
@@ -26,6 +29,7 @@ typedef struct {
     bool computable;  // from indices alone, so it needs no registers until it is used
     bool computed;    // from a product, a reduction or a variable, so that it cannot be had early
     bool in_lds;      // and read from there piece by piece as it is used
+    bool held;        // something other than a copy to LDS uses it
 } Value;
 
 typedef struct {
@@ -75,7 +79,7 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
         hold(e->lds, bytes, min_int(from->position, place_of(&e->order, place->loop)->position),
              place_of(&e->order, place->loop)->end);
     bool early = op->parked || !e->values[source->id].computed;
-    return (Cycles){.lds = staging_cost(source->type, op->type.layout),
+    return (Cycles){.lds = staging_cost(e->kernel->target->family, source->type, op->type.layout),
                     .waiting = early ? SHARED_BARRIER_CYCLES : BARRIER_CYCLES};
 }
 
@@ -133,6 +137,7 @@ static void note_use(Estimator *e, const Op *operand, const Op *user) {
     if (user->parked || (user->code == OP_RELAYOUT && is_tensor_access(holder) && place->loop))
         return;
     if (is_alias(user)) return;
+    value->held = true;
     value->last = max_int(value->last, order_needed_until(&e->order, holder, user));
     if (user->code == OP_PRODUCT && operand != user->args[2] &&
         place_of(&e->order, operand)->loop == place->loop) {
@@ -158,11 +163,16 @@ static void note_value(Estimator *e, const Op *op) {
     }
     value->computed |=
         op->code == OP_PRODUCT || op->code == OP_REDUCE_IN_WAVE || op->code == OP_GET;
-    // A loop may fetch its next tiles during the whole of each trip.
-    if (op->code == OP_LOAD && is_tensor_access(op) && place->loop) {
-        value->first = place_of(&e->order, place->loop)->position;
-        hold(e->registers, words_of(op->type), value->first, place_of(&e->order, place->loop)->end);
-    }
+}
+
+// A loop may fetch its next tiles during the whole of each trip, unless they go straight to LDS.
+static void hold_prefetched(Estimator *e, const Op *op) {
+    const Op *loop = place_of(&e->order, op)->loop;
+    Value *value = &e->values[op->id];
+    if (op->code != OP_LOAD || !is_tensor_access(op) || !loop) return;
+    value->first = place_of(&e->order, loop)->position;
+    if (value->held || !e->kernel->target->family->copies_to_lds)
+        hold(e->registers, words_of(op->type), value->first, place_of(&e->order, loop)->end);
 }
 
 Estimate estimate_kernel(const Kernel *kernel) {
@@ -185,11 +195,13 @@ Estimate estimate_kernel(const Kernel *kernel) {
         sum = (Cycles){sum.alu + weight * own.alu, sum.lds + weight * own.lds,
                        sum.global + weight * own.global, sum.waiting + weight * own.waiting};
     }
+    sum.lds *= kernel->target->family->simds_per_lds / USUAL_SIMDS_PER_LDS;
     double busiest = fmax(sum.alu, fmax(sum.lds, sum.global));
     double cycles =
         busiest + OVERLAPPED_SHARE * (sum.alu + sum.lds + sum.global - busiest) + sum.waiting;
     FOR_EACH_OP (op, &e.order.ops) {
         const Value *value = &e.values[op->id];
+        hold_prefetched(&e, op);
         if (value->holder == op && !value->computable && !value->in_lds)
             hold(e.registers, words_of(op->type), value->first, value->last);
     }

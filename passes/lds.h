@@ -15,6 +15,9 @@ int shared_vector_length(const Op *access, const SharedLayout *layout);
 // The byte at which a lane's first vector lies, for an access that starts at the buffer's corner.
 int shared_lane_offset(const Op *op, const SharedLayout *layout, int lane);
 
+// The same for a store whose value can be copied straight from a tensor; else 0.
+int copy_length(const Kernel *kernel, const Op *store);
+
 // Sets each buffer's offset, so that those in use at the same time do not overlap, and
 // Kernel.lds_bytes. Returns whether that fits the target.
 bool place_buffers(Kernel *kernel);

@@ -1,6 +1,7 @@
 // Turns operations on tiles into what each thread does with its own registers.
 #include "passes/lower.h"
 
+#include "ir/family.h"
 #include "passes/pass.h"
 #include "support/basics.h"
 
@@ -110,7 +111,7 @@ static Op *lower_op(Lowerer *l, const Op *op) {
         return op->args[0]->deferred ? lower_deferred_difference(l, op) : lower_alike(l, op);
     case OP_CONVERT:
         if (op->type.elem != ELEM_BF16 || op->args[0]->type.elem != ELEM_F32 ||
-            !place_of(&l->order, op)->loop)
+            !place_of(&l->order, op)->loop || b->kernel->target->family->rounds_to_bf16)
             return lower_alike(l, op);
         return lower_to_bf16(l, op);
     case OP_GET: return build_unpacked(b, build_get(b, first), op->type.elem);

@@ -3,6 +3,7 @@
 #include "passes/costs.h"
 #include "passes/lds.h"
 #include "passes/lower.h"
+#include "passes/matrix_reads.h"
 #include "support/basics.h"
 
 // Past the 2 GiB that an i32 offset into a tensor may reach, so the hardware drops the access.
@@ -50,8 +51,10 @@ static bool never_moves(const Transfer *t, int head) {
 static void find_vectors(Transfer *t, int first, int count) {
     const Access *access = t->op->access;
     const SharedLayout *shared = access->memory->layout;
-    t->length =
-        shared ? shared_vector_length(t->op, shared) : tensor_vector_length(t->l->b.kernel, t->op);
+    const Kernel *kernel = t->l->b.kernel;
+    t->length = t->op->background ? copy_length(kernel, t->op)
+                : shared          ? shared_vector_length(t->op, shared)
+                                  : tensor_vector_length(kernel, t->op);
     int along = t->length > 1 ? access->tile_axis[shared ? shared->inner : access->rank - 1] : 0;
     t->heads = (Subset){new_table(&t->l->b, count), 0};
     t->order = new_table(&t->l->b, type_registers(t->tile));
@@ -227,7 +230,7 @@ static void address_buffer(const Transfer *t, Op **args) {
     // A masked read fetches the buffer's first vector instead of branching, and drops it.
     if (masks && t->op->code == OP_LOAD) offsets = build_select(b, masks, offsets, base);
     args[TRANSFER_OFFSETS] = for_each_vector(t, offsets);
-    args[TRANSFER_MASKS] = masks;
+    args[TRANSFER_MASKS] = t->op->deal ? NULL : masks;
 }
 
 static Op *stride_bytes(const Transfer *t, int axis) {
@@ -259,7 +262,10 @@ static void address_from_corner(const Transfer *t, Op **args) {
         offsets = add_strides(t, offsets, steps_on(t, axis), axis);
         facts->reach[axis] = max_int(facts->reach[axis], t->tile.shape[along]);
     }
-    if (t->masks) offsets = build_select(b, t->masks, offsets, build_i32(b, OUT_OF_REACH));
+    if (t->masks && b->kernel->target->family->drops_out_of_reach)
+        offsets = build_select(b, t->masks, offsets, build_i32(b, OUT_OF_REACH));
+    else
+        args[TRANSFER_MASKS] = for_each_vector(t, t->masks);
     args[TRANSFER_OFFSETS] = for_each_vector(t, offsets);
     args[TRANSFER_BASE] = base;
     args[TRANSFER_GUARD] = t->guard;
@@ -304,6 +310,7 @@ static Op *build_transfer(const Transfer *t, Opcode code, Type type, Op *value) 
     for (int i = 0; i < TRANSFER_OPERANDS; i++) op->args[i] = args[i];
     op->access = t->op->access;
     op->index = vector_type(t).shape[0];
+    op->deal = t->op->deal;
     return op;
 }
 
@@ -325,7 +332,7 @@ static Op *read_vectors(const Transfer *t, Op *otherwise) {
     return build_select(b, masks, values, build_pick(b, otherwise, t->order, count));
 }
 
-Op *lower_load(Lowerer *l, const Op *op, int first, int count) {
+static Op *load_registers(Lowerer *l, const Op *op, int first, int count) {
     Builder *b = &l->b;
     Transfer t = plan_transfer(l, op, first, count);
     int total = type_registers(t.tile), moved = t.heads.count * t.length;
@@ -348,10 +355,36 @@ Op *lower_load(Lowerer *l, const Op *op, int first, int count) {
     return build_unary(b, OP_UNIFORM, build_first(b, values));
 }
 
+Op *lower_load(Lowerer *l, const Op *op, int first, int count) {
+    const SharedLayout *shared = op->access->memory->layout;
+    const Op *read = shared ? as_matrix_read(l->b.kernel, (Op *)op, shared->inner) : op;
+    if (!read->deal || shared_vector_bytes(shared, VECTOR_BYTES) < VECTOR_BYTES)
+        return load_registers(l, op, first, count);
+    return without_padding(l, load_registers(l, read, first, count), op->type,
+                           register_range(l, first, count), ~0U, build_zero(&l->b, op->type.elem));
+}
+
+static void build_copy_to_lds(const Transfer *to) {
+    Transfer from = *to;
+    from.op = to->op->args[ACCESS_VALUE];
+    find_masks(&from);
+    Op *source[TRANSFER_OPERANDS] = {0}, *target[TRANSFER_OPERANDS] = {0};
+    address_tensor(&from, source);
+    address_buffer(to, target);
+    Op *copy = build_op(&to->l->b, OP_COPY, type_scalar(ELEM_NONE), COPY_OPERANDS);
+    for (int i = 0; i < TRANSFER_OPERANDS; i++) copy->args[i] = source[i];
+    copy->args[COPY_OFFSETS] = target[TRANSFER_OFFSETS];
+    copy->args[COPY_MASKS] = target[TRANSFER_MASKS];
+    copy->access = to->op->access;
+    copy->axis = from.op->access->memory->argument;
+    copy->index = to->length * elem_bytes(to->tile.elem);
+}
+
 void lower_write(Lowerer *l, const Op *op) {
     Builder *b = &l->b;
     Transfer t = plan_transfer(l, op, 0, type_registers(access_type(op)));
-    if (!t.heads.count) return;
+    if (t.heads.count && op->background) build_copy_to_lds(&t);
+    if (!t.heads.count || op->background) return;
     Op *values = mapped(&l->lowered, op->args[ACCESS_VALUE]);
     if (!values->type.rank) values = build_fill(b, values, 1);
     values = build_pick(b, values, t.order, t.heads.count * t.length);

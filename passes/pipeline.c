@@ -7,6 +7,12 @@
 //     buffer[0] = load(0); next = load(1)
 //     for i: buffer[(i + 1) % 3] = next; next = load(i + 2); compute with buffer[i % 3]
 //
+// Where the chip can copy straight to LDS, no variable is needed, and the copy runs n - 1 trips
+// early:
+//
+//     copy(0); copy(1)
+//     for i: await copy i; barrier; copy(i + 2); compute with buffer[i % 3]
+//
 // Loads for trips past the end are guarded off, so any trip count is right.
 #include "passes/lds.h"
 #include "passes/pass.h"
@@ -19,6 +25,7 @@ typedef struct {
     bool movable; // to another trip
     bool fetches; // is, or is computed from, a load that can run ahead
     bool staged;  // is, or feeds, a store that runs ahead
+    bool copied;  // is a store that the chip copies, once its buffer has versions
     bool wanted;  // scratch for copy_for_trip
     Op *next;     // the variable that a load lands in
 } Step;
@@ -33,6 +40,7 @@ typedef struct {
     Op *loop;
     Block body;
     int noted_line;
+    bool copies_any;
     bool in_place; // the stores stay where they are, since their buffers only fit that way
 } Pipeliner;
 
@@ -59,7 +67,8 @@ static bool fills_own_buffer(const Pipeliner *p, const Op *op) {
            p->stores[op->access->memory->number] == 1;
 }
 
-static void classify(const Pipeliner *p) {
+static void classify(Pipeliner *p) {
+    p->copies_any = false;
     FOR_EACH_OP (op, &p->body) {
         Step *step = step_of(p, op);
         step->movable =
@@ -71,6 +80,9 @@ static void classify(const Pipeliner *p) {
         }
         step->fetches = step->movable && (step->fetches || is_fetch(p, op));
         step->staged = step->fetches && op->code == OP_STORE;
+        step->copied =
+            step->staged && in_body(p, op->args[ACCESS_VALUE]) && copy_length(p->kernel, op);
+        p->copies_any |= step->copied;
     }
 }
 
@@ -102,7 +114,8 @@ static bool fits_all_trip(const Pipeliner *p) {
 static int choose_versions(Pipeliner *p) {
     // At depth 2, the second version only saves a barrier, which is not worth fewer waves.
     p->in_place = false;
-    if (p->loop->stages == 2 && missing_waves(p, 2) > missing_waves(p, 1) && fits_all_trip(p))
+    if (p->loop->stages == 2 && !p->copies_any && missing_waves(p, 2) > missing_waves(p, 1) &&
+        fits_all_trip(p))
         return 1;
     int versions = min_int(p->loop->stages, MAX_VERSIONS), needed = 0;
     for (; versions > 0; versions--) {
@@ -173,14 +186,29 @@ static void copy_for_trip(Pipeliner *p, Builder *b, Trip trip, bool landed, int 
         if (op->code == OP_LOAD) guard = build_both(b, guard, trip.happens);
         Op *copy = clone_op(b, &p->copies, op);
         if (guard) copy->args[ACCESS_GUARD] = guard;
-        if (op->code == OP_STORE) copy->access->lead = lead;
+        if (op->code != OP_STORE) continue;
+        copy->access->lead = lead;
+        copy->background = step_of(p, op)->copied;
     }
 }
 
 static void store_ahead(Pipeliner *p, Builder *b, Trip trip, bool landed, int lead) {
     FOR_EACH_OP (op, &p->body)
-        step_of(p, op)->wanted = step_of(p, op)->staged && op->code == OP_STORE;
+        step_of(p, op)->wanted =
+            step_of(p, op)->staged && op->code == OP_STORE && !step_of(p, op)->copied;
     copy_for_trip(p, b, trip, landed, lead);
+}
+
+static void copy_ahead(Pipeliner *p, Builder *b, Trip trip, int lead) {
+    FOR_EACH_OP (op, &p->body) step_of(p, op)->wanted = step_of(p, op)->copied;
+    copy_for_trip(p, b, trip, false, lead);
+    build_op(b, OP_CLOSE_BATCH, type_scalar(ELEM_NONE), 0);
+}
+
+static Op *build_await(Builder *b, Op *turn, int left) {
+    Op *await = build(b, OP_AWAIT, type_scalar(ELEM_NONE), turn, NULL, NULL);
+    await->index = left;
+    return await;
 }
 
 // Issues the loads that feed the early stores, or all the others, and keeps them in `next`.
@@ -193,6 +221,7 @@ static void fetch(Pipeliner *p, Builder *b, Trip trip, bool staged) {
         Step *step = step_of(p, op);
         if (!is_fetch(p, op) || step->staged != staged) continue;
         const char *name = op->name ? op->name : op->access->memory->name;
+        b->span = op->span;
         if (step->next)
             build_set(b, step->next, p->copies.to[op->id]);
         else
@@ -204,7 +233,8 @@ static void fetch(Pipeliner *p, Builder *b, Trip trip, bool staged) {
 static void mark_staged_loads(const Pipeliner *p) {
     FOR_EACH_OP (op, &p->body) {
         step_of(p, op)->staged &= !p->in_place;
-        step_of(p, op)->wanted = step_of(p, op)->staged;
+        step_of(p, op)->copied &= p->copies_any;
+        step_of(p, op)->wanted = step_of(p, op)->staged && !step_of(p, op)->copied;
     }
     want_operands(p, true);
     FOR_EACH_OP (op, &p->body) {
@@ -230,15 +260,18 @@ static bool is_worth_fetching(const Pipeliner *p) {
     FOR_EACH_OP (op, &p->body) {
         if (is_fetch(p, op)) elements += type_registers(op->type);
     }
-    return elements && (p->kernel->fast_variant || 2 * elements <= p->kernel->spare_registers);
+    return elements &&
+           (p->copies_any || p->kernel->fast_variant || 2 * elements <= p->kernel->spare_registers);
 }
 
-static void pipeline_loop(Pipeliner *p, Builder *before) {
+// Returns the turn if copies are left running, which have to be awaited after the loop.
+static Op *pipeline_loop(Pipeliner *p, Builder *before) {
     Op *loop = p->loop, *begin = loop->args[0];
     p->body = loop->body;
     classify(p);
-    if (!is_worth_fetching(p)) return;
+    if (!is_worth_fetching(p)) return NULL;
     int versions = choose_versions(p), lead = max_int(versions - 2, 0);
+    p->copies_any &= versions > 1;
     mark_staged_loads(p);
 
     Op *turn = NULL;
@@ -247,6 +280,8 @@ static void pipeline_loop(Pipeliner *p, Builder *before) {
         if (!turn) turn = build_var(before, "turn", build_i32(before, 0));
         op->access->memory->turn = turn;
     }
+    for (int early = 0; p->copies_any && early <= lead; early++)
+        copy_ahead(p, before, trip_after(p, before, begin, early, false), early);
     for (int early = 0; early < lead; early++)
         store_ahead(p, before, trip_after(p, before, begin, early, false), false, early);
     fetch(p, before, trip_after(p, before, begin, lead, false), true);
@@ -258,6 +293,11 @@ static void pipeline_loop(Pipeliner *p, Builder *before) {
     store_ahead(p, &b, trip_after(p, &b, loop, lead, true), true, lead);
     fetch(p, &b, trip_after(p, &b, loop, lead + 1, true), true);
     fetch(p, &b, trip_after(p, &b, loop, 1, true), false);
+    if (p->copies_any) {
+        build_await(&b, turn, lead);
+        build_op(&b, OP_BARRIER, type_scalar(ELEM_NONE), 0);
+        copy_ahead(p, &b, trip_after(p, &b, loop, lead + 1, true), lead + 1);
+    }
     build_op(&b, OP_HOLD, type_scalar(ELEM_NONE), 0);
     const Place *place = place_of(&p->order, loop);
     for (int at = place->position + 1; at <= place->end; at++)
@@ -267,6 +307,7 @@ static void pipeline_loop(Pipeliner *p, Builder *before) {
     }
     if (turn) build(&b, OP_NEXT_TURN, type_scalar(ELEM_NONE), turn, NULL, NULL)->index = versions;
     loop->body = body;
+    return p->copies_any ? turn : NULL;
 }
 
 static void survey(Pipeliner *p, Arena *arena) {
@@ -298,10 +339,13 @@ static void pipeline_block(Pipeliner *p, Block *block) {
         p->loop = op;
         Arena *scratch = arena_child(arena);
         survey(p, scratch);
-        pipeline_loop(p, &(Builder){p->kernel, &result, op->span});
+        Builder b = {p->kernel, &result, op->span};
+        Op *copying = pipeline_loop(p, &b);
         arena_free(scratch);
-        int now_at = result.count;
-        for (int i = at; i < block->count; i++) PUSH(arena, result, block->items[i]);
+        PUSH(arena, result, op);
+        if (copying) build_await(&b, copying, 0)->drains = true;
+        int now_at = result.count - 1;
+        for (int i = at + 1; i < block->count; i++) PUSH(arena, result, block->items[i]);
         *block = result;
         at = now_at;
     }

@@ -2,12 +2,14 @@
 #include "passes/blocked.h"
 #include "passes/costs.h"
 #include "passes/lds.h"
+#include "passes/matrix_reads.h"
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
 enum {
     BANKS = 32,
     OFFSET_BITS = 16,
+    LEAST_COPIED_BYTES = 4,
     MAX_JUDGED = 6, // accesses to one buffer
 };
 
@@ -23,6 +25,17 @@ int shared_vector_length(const Op *access, const SharedLayout *layout) {
     int length = vector_length(tile, tile_axis_along(access, layout->inner));
     int limit = shared_vector_bytes(layout, VECTOR_BYTES) / elem_bytes(tile.elem);
     return max_int(min_int(min_int(length, limit), access->access->align[layout->inner]), 1);
+}
+
+int copy_length(const Kernel *kernel, const Op *store) {
+    const Op *load = store->args[ACCESS_VALUE];
+    if (!kernel->target->family->copies_to_lds || load->code != OP_LOAD ||
+        !is_tensor_access(load) || !load->type.rank || load->args[ACCESS_VALUE])
+        return 0;
+    const SharedLayout *layout = store->access->memory->layout;
+    int length = min_int(tensor_vector_length(kernel, load), shared_vector_length(store, layout));
+    if (contiguous_axis(load) != tile_axis_along(store, layout->inner)) length = 1;
+    return length * elem_bytes(load->type.elem) >= LEAST_COPIED_BYTES ? length : 0;
 }
 
 int shared_lane_offset(const Op *op, const SharedLayout *layout, int lane) {
@@ -184,7 +197,8 @@ static SharedLayout authors_layout(const Memory *buffer) {
     return layout;
 }
 
-static SharedLayout best_layout(const Memory *buffer, const Block *accesses, bool tight) {
+static SharedLayout best_layout(const Kernel *kernel, const Memory *buffer, Block *accesses,
+                                bool tight) {
     Type type = buffer->type;
     if (type.rank == 0) return (SharedLayout){.bytes = VECTOR_BYTES};
     if (buffer->pad >= 0 || buffer->swizzle >= 0) return authors_layout(buffer);
@@ -193,12 +207,16 @@ static SharedLayout best_layout(const Memory *buffer, const Block *accesses, boo
     double least = 0;
     for (int axis = inner; axis >= 0; axis--) {
         double cost = 0;
-        FOR_EACH_OP (op, accesses) cost += lds_cost(access_type(op), tile_axis_along(op, axis));
+        FOR_EACH_OP (op, accesses)
+            cost +=
+                lds_cost(access_type(as_matrix_read(kernel, op, axis)), tile_axis_along(op, axis));
         if (axis == innermost_axis(type) || cost < least) {
             inner = axis;
             least = cost;
         }
     }
+    for (int i = 0; i < accesses->count; i++)
+        accesses->items[i] = as_matrix_read(kernel, accesses->items[i], inner);
     int row = type.shape[inner], vector = VECTOR_BYTES / elem_bytes(type.elem);
     const SharedLayout plain = shared_layout_rows(type, inner, row, NULL, 0);
     Choice choice = choice_from(accesses, &plain);
@@ -221,7 +239,7 @@ void choose_shared_layouts(Kernel *kernel, bool tight) {
     for (int i = 0; i < kernel->memories.count; i++) {
         Memory *buffer = kernel->memories.items[i];
         if (!accesses[i].count) continue;
-        SharedLayout layout = best_layout(buffer, &accesses[i], tight);
+        SharedLayout layout = best_layout(kernel, buffer, &accesses[i], tight);
         buffer->layout = arena_copy(kernel->arena, &layout, sizeof layout);
     }
 }

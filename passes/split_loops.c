@@ -3,6 +3,7 @@
 // A check on values that are linear in the counter holds over a range of it. The trips in all of
 // those ranges run in a copy of the loop without the checks; the rest run before and after it.
 // The ranges are worked out in i64, and require that nothing wraps.
+#include "ir/family.h"
 #include "ir/order.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
@@ -259,7 +260,8 @@ static Op *visit(Builder *b, Op *loop, void *context) {
     find_steady_trips(&s, &first, &last);
     int stages = loop->stages;
     // A single trip has nothing to overlap with.
-    if (!s.long_edge) loop->stages = 0;
+    // Copies take no registers, so they are worth it even for one trip.
+    if (!s.long_edge && !b->kernel->target->family->copies_to_lds) loop->stages = 0;
     loop->edge = true;
     if (first != loop->args[0]) clone_loop(&s, &c->copies, loop->args[0], first);
     Op *steady = clone_loop(&s, &c->copies, first, last);

@@ -1,5 +1,6 @@
 // Takes through LDS what cannot stay in registers: changes of layout between waves, and indexing of
 // tiles. Where the buffers do not fit, it tries again with tiles cut into ever smaller slabs.
+#include "passes/blocked.h"
 #include "passes/costs.h"
 #include "passes/exchange.h"
 #include "passes/lds.h"
@@ -39,12 +40,28 @@ static bool fits(const Stager *s, Type type) {
     return type_elements(type) * elem_bytes(type.elem) <= s->thrift.slab_bytes;
 }
 
-// For a relayout, the axis along which its reads are longest.
-static int axis_read_along(const Op *op) {
-    int best = 0;
-    for (int axis = 1; op->code == OP_RELAYOUT && axis < op->type.rank; axis++)
-        if (vector_length(op->type, axis) >= vector_length(op->type, best)) best = axis;
-    return best;
+// A relayout of a transposed tile can read the buffer of the tile itself, with the axes swapped.
+static Op *stored_source(const Op *op) {
+    Op *source = op->args[op->code == OP_RELAYOUT ? 0 : ACCESS_TILE];
+    return op->code == OP_RELAYOUT && source->code == OP_TRANSPOSE ? source->args[0] : source;
+}
+
+static bool reads_turned(const Op *op) {
+    return op->code == OP_RELAYOUT && stored_source(op) != op->args[0];
+}
+
+// For a relayout, the axis of the stored source along which the reads, then the writes, are
+// longest.
+static int axis_read_along(const Kernel *kernel, const Op *op) {
+    if (op->code != OP_RELAYOUT) return 0;
+    int best = 0, longest = 0;
+    for (int axis = 0; axis < op->type.rank; axis++) {
+        int length = read_length(kernel->target->family, op->type, axis) * 2 * VECTOR_BYTES +
+                     vector_length(op->args[0]->type, axis);
+        if (length >= longest) best = axis;
+        longest = max_int(longest, length);
+    }
+    return reads_turned(op) ? 1 - best : best;
 }
 
 static void survey(Stager *s, const Kernel *kernel) {
@@ -58,9 +75,9 @@ static void survey(Stager *s, const Kernel *kernel) {
         }
         bool relayout = needs_lds(kernel->arena, op);
         if (!relayout && op->code != OP_EXTRACT) continue;
-        const Op *source = op->args[relayout ? 0 : ACCESS_TILE];
+        const Op *source = stored_source(op);
         if (!s->thrift.at_source || !fits(s, source->type)) continue;
-        s->tiles[source->id].stored_along |= 1U << axis_read_along(op);
+        s->tiles[source->id].stored_along |= 1U << axis_read_along(kernel, op);
         s->tiles[op->id].read_at_use = relayout;
     }
 }
@@ -136,8 +153,16 @@ static Op *read_back(Builder *b, const Op *op, Memory *buffer) {
 
 // A relayout, an extract or an insert.
 static Op *through_lds(const Stager *s, Builder *b, const Op *op, Op *tile) {
-    Memory *stored = tile->id < s->known ? s->tiles[tile->id].buffers[axis_read_along(op)] : NULL;
-    if (stored && op->code != OP_INSERT) return read_back(b, op, stored);
+    const Op *source = stored_source(op);
+    Memory *stored = source->id < s->known && op->code != OP_INSERT
+                         ? s->tiles[source->id].buffers[axis_read_along(b->kernel, op)]
+                         : NULL;
+    if (stored) {
+        Op *load = read_back(b, op, stored);
+        for (int axis = 0; axis < 2 && reads_turned(op); axis++)
+            load->access->tile_axis[axis] = 1 - axis;
+        return load;
+    }
     Op *result = NULL;
     Slab slab = first_slab(s, b, tile);
     do {

@@ -129,7 +129,7 @@ static tilec_error *build_variant(Arena *arena, void *context) {
     TRY(translate_to_object(kernel, scratch, translation.source, &object));
     LoadedVariant *loaded = making->loaded = NEW(arena, LoadedVariant);
     loaded->arena = arena;
-    loaded->symbol = codegen_symbol(arena, instance->ir, fast);
+    loaded->symbol = codegen_symbol(arena, instance->ir, kernel->device->target, fast);
     loaded->object = (Bytes){arena_copy(arena, object.data, object.size), object.size};
     tilec_device *device = kernel->device;
     TRY(device->ops->load(device, scratch, loaded->object, loaded->symbol, &loaded->code));

@@ -1,0 +1,120 @@
+using f16 = _Float16;
+
+namespace tl {
+
+template <class T, int N> using Vector __attribute__((ext_vector_type(N))) = T;
+
+// ---- Arithmetic
+
+DEVICE f32 min(f32 x, f32 y) { return __builtin_fminf(x, y); }
+DEVICE f32 max(f32 x, f32 y) { return __builtin_fmaxf(x, y); }
+DEVICE f32 abs(f32 x) { return __builtin_fabsf(x); }
+DEVICE f32 fma(f32 x, f32 y, f32 z) { return __builtin_fmaf(x, y, z); }
+DEVICE f32 copysign(f32 x, f32 y) { return __builtin_copysignf(x, y); }
+DEVICE f32 floor(f32 x) { return __builtin_floorf(x); }
+DEVICE f32 rint(f32 x) { return __builtin_rintf(x); }
+DEVICE f32 trunc(f32 x) { return __builtin_truncf(x); }
+DEVICE f32 exp(f32 x) { return __builtin_expf(x); }
+DEVICE f32 exp2(f32 x) { return __builtin_exp2f(x); }
+DEVICE f32 log(f32 x) { return __builtin_logf(x); }
+DEVICE f32 log2(f32 x) { return __builtin_log2f(x); }
+DEVICE f32 sqrt(f32 x) { return __builtin_sqrtf(x); }
+DEVICE f32 rough_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
+DEVICE f32 rough_log2(f32 x) { return __builtin_amdgcn_logf(x); }
+DEVICE f32 rough_sqrt(f32 x) { return __builtin_amdgcn_sqrtf(x); }
+DEVICE f32 rough_rsqrt(f32 x) { return __builtin_amdgcn_rsqf(x); }
+DEVICE f32 rough_inverse(f32 x) { return __builtin_amdgcn_rcpf(x); }
+// LLVM would quiet each value first, not knowing that none is a signalling NaN.
+DEVICE f32 max_quiet(f32 x, f32 y, f32 z) {
+    asm("v_max3_f32 %0, %1, %2, %3" : "=v"(x) : "v"(x), "v"(y), "v"(z));
+    return x;
+}
+
+// A multiply-add can round straight into either half of a register, where a conversion would need
+// packing too. The 1 is hidden so that LLVM keeps it.
+DEVICE f16 to_f16(f32 x) {
+    f32 one = 1;
+    asm("" : "+s"(one));
+    return __builtin_constant_p(x) ? f16(x) : f16(fma(x, one, -0.0f));
+}
+DEVICE f16 truncate_f16(f32 x) { return bits<Vector<f16, 2>>(__builtin_amdgcn_cvt_pkrtz(x, x))[0]; }
+DEVICE bf16 round_bf16(f32 x) { return (bits<u32>(x) + 0x7FFF + (bits<u32>(x) >> 16 & 1)) >> 16; }
+DEVICE bf16 to_bf16(f32 x) { return round_bf16(where(x != x, nan, x)); }
+
+// ---- Across lanes
+
+DEVICE u32 thread() { return __builtin_amdgcn_workitem_id_x(); }
+DEVICE u32 wave() { return __builtin_amdgcn_readfirstlane(thread() / 32); }
+DEVICE u32 workgroup_x() { return __builtin_amdgcn_workgroup_id_x(); }
+DEVICE u32 workgroup_y() { return __builtin_amdgcn_workgroup_id_y(); }
+DEVICE u32 workgroup_z() { return __builtin_amdgcn_workgroup_id_z(); }
+
+// LLVM may sink an instruction that reads other lanes into a branch that only some lanes take, where
+// the other lanes' operands are stale. It cannot sink this.
+template <bool Pin, class V> DEVICE V pinned(V x) {
+    if constexpr (Pin) asm("" : "+v"(x));
+    return x;
+}
+template <int Mask> DEVICE u32 shuffle_word(u32 x) {
+    if constexpr (Mask == 0)
+        return __builtin_amdgcn_readfirstlane(x);
+    else if constexpr (Mask == 16)
+        return pinned<true>(__builtin_amdgcn_permlanex16(x, x, 0x76543210, 0xFEDCBA98, true, false));
+    else
+        return pinned<true>(__builtin_amdgcn_mov_dpp(x, 0x160 | Mask, 0xF, 0xF, true));
+}
+template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
+    return pinned<true>(__builtin_amdgcn_ds_swizzle(x, (31 & ~(1 << Bit)) | Value << Bit << 5));
+}
+DEVICE bool any_lane(bool x) { return __builtin_amdgcn_ballot_w32(x) != 0; }
+template <class T> DEVICE T fresh(T x) {
+    asm volatile("" : "+v"(x));
+    return x;
+}
+DEVICE void hold() { __builtin_amdgcn_sched_barrier(0); }
+
+DEVICE void full_barrier() {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+// ---- Memory
+
+// 2 GiB of a tensor, or none of it. The hardware drops what lies outside, so masks need no branch.
+using Window = __amdgpu_buffer_rsrc_t;
+DEVICE Window window(const void *tensor, i64 base, bool open = true) {
+    return __builtin_amdgcn_make_buffer_rsrc((u8 *)tensor + base, 0, open ? 0x7FFFFFFF : 0, 0x31004000);
+}
+template <int Bytes> DEVICE auto load_bytes(Window w, i32 offset, bool) {
+    if constexpr (Bytes == 1) return __builtin_amdgcn_raw_buffer_load_b8(w, offset, 0, 0);
+    if constexpr (Bytes == 2) return __builtin_amdgcn_raw_buffer_load_b16(w, offset, 0, 0);
+    if constexpr (Bytes == 4) return __builtin_amdgcn_raw_buffer_load_b32(w, offset, 0, 0);
+    if constexpr (Bytes == 8) return __builtin_amdgcn_raw_buffer_load_b64(w, offset, 0, 0);
+    if constexpr (Bytes == 16) return __builtin_amdgcn_raw_buffer_load_b128(w, offset, 0, 0);
+}
+template <class All> DEVICE void store_bytes(All all, Window w, i32 offset, bool) {
+    constexpr int bytes = sizeof all;
+    if constexpr (bytes == 1) __builtin_amdgcn_raw_buffer_store_b8(bits<u8>(all), w, offset, 0, 0);
+    if constexpr (bytes == 2) __builtin_amdgcn_raw_buffer_store_b16(bits<u16>(all), w, offset, 0, 0);
+    if constexpr (bytes == 4) __builtin_amdgcn_raw_buffer_store_b32(bits<u32>(all), w, offset, 0, 0);
+    if constexpr (bytes == 8)
+        __builtin_amdgcn_raw_buffer_store_b64(bits<Vector<u32, 2>>(all), w, offset, 0, 0);
+    if constexpr (bytes == 16)
+        __builtin_amdgcn_raw_buffer_store_b128(bits<Vector<u32, 4>>(all), w, offset, 0, 0);
+}
+
+template <bool Global> constexpr int scope = Global ? __HIP_MEMORY_SCOPE_AGENT : __HIP_MEMORY_SCOPE_WORKGROUP;
+template <bool Global, class T> DEVICE T fetch_add(T *place, T x) {
+    if constexpr (Global && same<T, f32>)
+        return __builtin_amdgcn_global_atomic_fadd_f32((__attribute__((address_space(1))) f32 *)place, x);
+    else
+        return __hip_atomic_fetch_add(place, x, __ATOMIC_RELAXED, scope<Global>);
+}
+template <bool Global> DEVICE bool exchange_if(u32 *place, u32 &seen, u32 wanted) {
+    return __hip_atomic_compare_exchange_strong(place, &seen, wanted, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                                scope<Global>);
+}
+
+} // namespace tl
+
