@@ -59,10 +59,12 @@ help:
 # On every core, unless -j was given.
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
+# These goals need no comgr on a machine with an NVIDIA GPU. All others use the simulator.
+GPU_GOALS := all setup demo install test-gpu bench-gpu
 setup:
 	@scripts/setup.sh tools
-	@$(MAKE) -s $(PARALLEL) $(WORKER)
-	@scripts/setup.sh rocm $(WORKER)
+	@$(MAKE) -s $(PARALLEL) $(BUILD)/tilec
+	@scripts/setup.sh $(if $(filter-out $(GPU_GOALS),$(MAKECMDGOALS)),rocm,compiler) $(WORKER)
 
 demo: setup
 	@echo 'building'
@@ -168,7 +170,7 @@ helpers_of = $(call objects,$(filter-out $(SUITE_SOURCES),$(wildcard $(dir $(1))
 $(SUITES): $(BUILD)/%: $(BUILD)/%.o $$(call helpers_of,$$*) $(BUILD)/libtests.a $(INTERNAL) | $(WORKER)
 	$(LINK) $^ $(LIBS) $$(pkg-config --libs check) -o $@
 
-DOUBLES := $(BUILD)/tests/doubles/hip.so $(BUILD)/tests/doubles/comgr.so
+DOUBLES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/doubles/*.c))
 $(DOUBLES): %.so: %.o $(INTERNAL)
 	$(LINK) -shared $^ $(LIBS) -o $@
 

@@ -56,7 +56,7 @@ static const Option options[] = {
     {"output", 'o', "OUT", 1 << COMPILE | 1 << EXPLAIN | 1 << TUNE, FIELD(TEXT_FIELD, output),
      "where to write; - is standard output"},
     {"device", 0, "DEVICE", LAUNCHING | TIMING, FIELD(TEXT_FIELD, device_name),
-     "auto (the default), sim, hip or hip:N"},
+     "auto (the default), sim, hip[:N] or cuda[:N]"},
     {"sanitize", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "look for races and bad accesses (simulator)"},
     {"stats", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "count executed instructions (simulator)"},
     {"step-limit", 0, "N", LAUNCHING | TIMING, FOR_DEVICE, 0,

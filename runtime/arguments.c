@@ -14,7 +14,10 @@ int kernel_find_argument(const tilec_kernel *kernel, const char *name) {
 }
 
 static bool reachable(DLDevice from, DLDevice memory) {
-    if (memory.device_type == kDLROCMHost) return true; // pinned
+    // Pinned and managed memory
+    if (memory.device_type == kDLROCMHost) return from.device_type != kDLCUDA;
+    if (memory.device_type == kDLCUDAHost || memory.device_type == kDLCUDAManaged)
+        return from.device_type != kDLROCM;
     return memory.device_type == from.device_type &&
            (memory.device_id == from.device_id || from.device_type == kDLCPU);
 }

@@ -115,8 +115,16 @@ static tilec_error *assemble(const Toolchain *toolchain, Arena *arena, const Hip
     }
 }
 
+static tilec_error *compile_cubin(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
+                                  Bytes *code, Bytes *ptx) {
+    const char *options[] = {unit->line_tables ? "-lineinfo" : NULL, NULL};
+    if (ptx) TRY(toolchain_run(toolchain, arena, "asm", unit->target, options, unit->source, ptx));
+    return toolchain_run(toolchain, arena, "hsaco", unit->target, options, unit->source, code);
+}
+
 tilec_error *code_object_compile(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
                                  Bytes *code, Bytes *assembly) {
+    if (chip_capability(unit->target)) return compile_cubin(toolchain, arena, unit, code, assembly);
     SimError first;
     for (int dual_issue = 1; dual_issue >= 0; dual_issue--) {
         Bytes text;

@@ -17,12 +17,12 @@ void decoded_free(Decoded *decoded);
 
 typedef struct {
     const char *target;
-    Bytes source; // HIP
+    Bytes source; // HIP, or CUDA C++ for a target such as sm_90
     bool line_tables, cu_mode;
 } HipUnit;
 
 // Compiles, scans for hazards, and compiles again without the cause of any that it finds.
-// `assembly`, if not NULL, gets the text of the same code.
+// `assembly`, if not NULL, gets the text of the same code. For NVIDIA they are a cubin and PTX.
 tilec_error *code_object_compile(const Toolchain *toolchain, Arena *arena, const HipUnit *unit,
                                  Bytes *code, Bytes *assembly);
 

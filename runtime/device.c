@@ -1,13 +1,14 @@
 #include "runtime/device.h"
 
+#include "runtime/driver.h"
 #include "runtime/fmha_kernels.h"
 #include "runtime/locate.h"
 #include "runtime/tensor.h"
+#include "support/basics.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 const char *option_value(const char *option, const char *prefix) {
     size_t length = strlen(prefix);
@@ -48,36 +49,83 @@ static tilec_error *apply_option(tilec_device *device, const char *option) {
     return NULL;
 }
 
-// Loading the HIP runtime takes a while, and without the kernel's driver it can find nothing.
-static bool may_have_gpu(void) {
-    return variable_value("TILEC_HIP") || access("/dev/kfd", F_OK) == 0 ||
-           access("/dev/dxg", F_OK) == 0;
+static const DriverKind *const drivers[] = {&hip_driver, &cuda_driver};
+
+static bool needs_simulator(const tilec_device *device) {
+    const SimOptions *simulation = &device->simulation;
+    return simulation->sanitize || simulation->stats || simulation->step_limit;
 }
 
-static tilec_error *open_named(tilec_device *device, const char *name) {
-    const SimOptions *simulation = &device->simulation;
-    bool needs_simulator = simulation->sanitize || simulation->stats || simulation->step_limit;
-    bool automatic = strcmp(name, "auto") == 0;
-    if (automatic && !needs_simulator && may_have_gpu()) {
-        tilec_error *error = device_open_hip(device, 0);
+static bool is_for_cuda(const tilec_device *device) {
+    return device->target && target_platform(device->target) == PLATFORM_CUDA;
+}
+
+static tilec_error *open_automatically(tilec_device *device) {
+    if (is_for_cuda(device) && !needs_simulator(device)) {
+        tilec_error *error = device_open_gpu(device, &cuda_driver, 0);
+        return error ? error_append(error, "note: the simulator cannot run code for %s\n",
+                                    device->target->name)
+                     : NULL;
+    }
+    for (int i = 0; i < COUNT(drivers) && !needs_simulator(device); i++) {
+        if (device->target && target_platform(device->target) != drivers[i]->platform) continue;
+        if (!drivers[i]->may_have_gpu()) continue;
+        tilec_error *error = device_open_gpu(device, drivers[i], 0);
         if (!error) return NULL;
         tilec_error_free(error);
     }
-    if (automatic || strcmp(name, "sim") == 0) {
+    device_open_simulator(device);
+    return NULL;
+}
+
+static tilec_error *open_named(tilec_device *device, const char *name) {
+    if (strcmp(name, "auto") == 0) return open_automatically(device);
+    if (strcmp(name, "sim") == 0) {
         device_open_simulator(device);
         return NULL;
     }
-    if (strcmp(name, "cuda") == 0)
-        return error_new(TILEC_ERROR_SYSTEM, "this version of tilec cannot use CUDA devices");
-    const char *number = strcmp(name, "hip") == 0 ? "0" : option_value(name, "hip:");
-    uint64_t index;
-    if (!number || !parse_count(number, INT32_MAX, &index))
-        return error_new(TILEC_ERROR_USAGE, "there is no device '%s': use auto, sim, hip or hip:N",
-                         name);
-    if (needs_simulator)
-        return error_new(TILEC_ERROR_USAGE,
-                         "--sanitize, --stats and --step-limit need the simulator, not '%s'", name);
-    return device_open_hip(device, (int)index);
+    for (int i = 0; i < COUNT(drivers); i++) {
+        const char *rest = option_value(name, drivers[i]->prefix);
+        uint64_t index = 0;
+        if (!rest || (*rest && (*rest != ':' || !parse_count(rest + 1, INT32_MAX, &index))))
+            continue;
+        if (needs_simulator(device))
+            return error_new(TILEC_ERROR_USAGE,
+                             "--sanitize, --stats and --step-limit need the simulator, not '%s'",
+                             name);
+        return device_open_gpu(device, drivers[i], (int)index);
+    }
+    return error_new(TILEC_ERROR_USAGE,
+                     "there is no device '%s': use auto, sim, hip, hip:N, cuda or cuda:N", name);
+}
+
+tilec_error *tilec_device_count(const char *kind, int *count) {
+    if (!kind || !count) return error_null_argument(__func__);
+    *count = 0;
+    for (int i = 0; i < COUNT(drivers); i++)
+        if (strcmp(kind, drivers[i]->prefix) == 0) return device_count_gpus(drivers[i], count);
+    return error_new(TILEC_ERROR_USAGE, "there is no kind of GPU '%s': use hip or cuda", kind);
+}
+
+tilec_error *tilec_gpu_count(int *count) {
+    return count ? tilec_device_count("hip", count) : error_null_argument(__func__);
+}
+
+tilec_error *device_check_runnable(const tilec_device *device) {
+    if (device->place.device_type != kDLCPU || !is_for_cuda(device)) return NULL;
+    return error_new(TILEC_ERROR_USAGE,
+                     "the simulator runs only Radeon code, so %s needs the device cuda",
+                     device->target->name);
+}
+
+tilec_error *device_load(tilec_device *device, Arena *arena, Bytes object, const char *symbol,
+                         uint32_t dynamic_lds, DeviceCode *code) {
+    const DeviceOps *ops = device->ops;
+    TRY(ops->load(device, arena, object, symbol, code));
+    if (!dynamic_lds || !ops->reserve_lds) return NULL;
+    tilec_error *error = ops->reserve_lds(device, *code, dynamic_lds);
+    if (error) ops->unload(device, *code);
+    return error;
 }
 
 tilec_error *tilec_device_open(const char *name, const char *const *options, tilec_device **out) {
@@ -88,6 +136,7 @@ tilec_error *tilec_device_open(const char *name, const char *const *options, til
     tilec_error *error = toolchain_open(&device->toolchain);
     for (; !error && options && *options; options++) error = apply_option(device, *options);
     if (!error) error = open_named(device, name ? name : "auto");
+    if (!error && is_for_cuda(device)) toolchain_add_nvrtc(&device->toolchain);
     if (error)
         tilec_device_close(device);
     else

@@ -34,10 +34,13 @@ typedef struct {
     // `arena` is under a guard, and is needed only during the call.
     tilec_error *(*load)(tilec_device *, Arena *arena, Bytes object, const char *symbol,
                          DeviceCode *);
+    // Before any launch with dynamic LDS. NULL if there is no need.
+    tilec_error *(*reserve_lds)(tilec_device *, DeviceCode, uint32_t bytes);
     void (*unload)(tilec_device *, DeviceCode);
     tilec_error *(*launch)(tilec_device *, DeviceCode, const DeviceLaunch *, tilec_stream);
 } DeviceOps;
 
+typedef struct DriverKind DriverKind;
 typedef struct FmhaKernel FmhaKernel;
 
 struct tilec_device {
@@ -46,6 +49,8 @@ struct tilec_device {
     char name[32];
     DLDevice place;
     const Target *target;
+    char chip[32]; // what code objects are made for: the target, or a later chip that runs its
+                   // source
     Toolchain toolchain;
     tilec_listener *listener;
     void *listener_context;
@@ -56,9 +61,16 @@ struct tilec_device {
     SimModelling *modelling; // if not NULL, simulated launches are modelled into it and not run
 };
 
-// Each fills in `ops`, `driver`, `name`, `place` and, if it is NULL, `target`.
+// Each fills in `ops`, `driver`, `name`, `place`, `chip` and, if it is NULL, `target`.
 void device_open_simulator(tilec_device *device);
-tilec_error *device_open_hip(tilec_device *device, int index);
+tilec_error *device_open_gpu(tilec_device *device, const DriverKind *kind, int index);
+tilec_error *device_count_gpus(const DriverKind *kind, int *count);
+
+// The simulator takes any target, so that it can be compiled for, but runs only Radeon code.
+tilec_error *device_check_runnable(const tilec_device *device);
+// Loads a kernel for launches with that much dynamic LDS. `arena` is as for DeviceOps.load.
+tilec_error *device_load(tilec_device *device, Arena *arena, Bytes object, const char *symbol,
+                         uint32_t dynamic_lds, DeviceCode *code);
 
 void device_report(const tilec_device *device, tilec_report_kind kind, const char *text);
 // Lists the targets in its error.

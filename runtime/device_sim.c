@@ -156,4 +156,5 @@ void device_open_simulator(tilec_device *device) {
     device->place = (DLDevice){kDLCPU, 0};
     snprintf(device->name, sizeof device->name, "sim");
     if (!device->target) device->target = target_at(0);
+    snprintf(device->chip, sizeof device->chip, "%s", device->target->name);
 }

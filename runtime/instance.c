@@ -61,6 +61,7 @@ static tilec_error *build_instance(Arena *arena, void *context) {
     device_report(kernel->device, TILEC_REPORT_WARNING, fast.warnings);
     instance->fast_source =
         (Bytes){arena_strndup(arena, fast.source.data, fast.source.size), fast.source.size};
+    instance->fast_dynamic_lds = fast.plan.dynamic_lds[VARIANT_FAST];
     arena_free(scratch);
 
     instance->defines = defines_with_choices(arena, kernel, &defines, &fast.plan.choices);
@@ -118,9 +119,11 @@ static tilec_error *build_variant(Arena *arena, void *context) {
     const tilec_kernel *kernel = making->kernel;
     const Instance *instance = making->instance;
     bool fast = making->variant == VARIANT_FAST;
+    TRY(device_check_runnable(kernel->device));
 
     Arena *scratch = arena_child(arena);
-    Translation translation = {.source = instance->fast_source};
+    Translation translation = {.plan.dynamic_lds[VARIANT_FAST] = instance->fast_dynamic_lds,
+                               .source = instance->fast_source};
     if (!fast)
         TRY(translate_to_hip(kernel, scratch, &instance->defines, 1 << VARIANT_GENERAL,
                              &translation));
@@ -131,8 +134,9 @@ static tilec_error *build_variant(Arena *arena, void *context) {
     loaded->arena = arena;
     loaded->symbol = codegen_symbol(arena, instance->ir, kernel->device->target, fast);
     loaded->object = (Bytes){arena_copy(arena, object.data, object.size), object.size};
-    tilec_device *device = kernel->device;
-    TRY(device->ops->load(device, scratch, loaded->object, loaded->symbol, &loaded->code));
+    loaded->dynamic_lds = translation.plan.dynamic_lds[making->variant];
+    TRY(device_load(kernel->device, scratch, loaded->object, loaded->symbol, loaded->dynamic_lds,
+                    &loaded->code));
     arena_free(scratch);
     return NULL;
 }

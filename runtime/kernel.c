@@ -56,6 +56,9 @@ static tilec_error *apply_option(Opening *opening, const char *option) {
     } else if (strcmp(option, "--fast-math") == 0) {
         kernel->fast_math = true;
     } else if (strcmp(option, "--cu-mode") == 0) {
+        const Target *target = kernel->device->target;
+        if (target_platform(target) != PLATFORM_HIP)
+            return error_new(TILEC_ERROR_USAGE, "%s has no --cu-mode", target->name);
         kernel->cu_mode = true;
     } else if (strcmp(option, "-g") == 0 || strcmp(option, "--debug") == 0) {
         kernel->debug = true;

@@ -21,6 +21,7 @@ typedef struct {
     Arena *arena;
     const char *symbol;
     Bytes object;
+    uint32_t dynamic_lds;
     DeviceCode code;
 } LoadedVariant;
 
@@ -34,6 +35,7 @@ typedef struct Instance {
     int outline_index[MAX_ARGUMENTS]; // for each of ir->arguments
     uint64_t present;                 // the outline's arguments that it has
     Bytes fast_source;
+    uint32_t fast_dynamic_lds;
 
     pthread_mutex_t loading[VARIANT_COUNT];
     _Atomic(LoadedVariant *) variants[VARIANT_COUNT];

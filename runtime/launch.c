@@ -126,6 +126,7 @@ static tilec_error *launch_instance(tilec_kernel *kernel, Instance *instance, co
     TRY(choose_variant(kernel, &binding, &variant));
     TRY(instance_load(kernel, instance, variant, &loaded));
     if (only_prepare) return NULL;
+    packet.launch.dynamic_lds = loaded->dynamic_lds;
     if (instance->ir->prints.count)
         return launch_printing(kernel, instance->ir, loaded, &packet, stream);
     return record_and_launch(kernel, loaded, &packet, stream);

@@ -1,4 +1,4 @@
-// Finding the worker and ROCm's libraries, without loading them.
+// Finding the worker and the libraries of ROCm and CUDA, without starting them.
 #ifndef TILEC_RUNTIME_LOCATE_H
 #define TILEC_RUNTIME_LOCATE_H
 
@@ -9,6 +9,8 @@
 bool locate_worker(char path[PATH_MAX]);
 bool locate_comgr(char path[PATH_MAX]);
 bool locate_hip(char path[PATH_MAX]);
+bool locate_nvrtc(char path[PATH_MAX]);
+bool locate_cuda(char path[PATH_MAX]);
 // Where a user without ROCm may put its libraries, whether or not it exists. "" without a home.
 void locate_users_rocm(char path[PATH_MAX]);
 

@@ -29,7 +29,7 @@ typedef struct {
 // These need `arena` under a guard.
 // Reads launch.json. Any bytes are safe. `path` is for messages.
 tilec_error *recording_parse(Arena *arena, const char *path, Bytes json, RecordedLaunch *launch);
-// The chip that the folder's code object is for.
+// The chip that the folder's code object is for. NULL for an NVIDIA chip that is no target.
 tilec_error *recording_target(Arena *arena, const char *folder, const char **target);
 // Writes NAME.out.npy for each buffer that the launch writes.
 tilec_error *recording_replay(tilec_device *device, Arena *arena, const char *folder);

@@ -1,4 +1,5 @@
 // Running a saved launch, whichever compiler made its code object.
+#include "runtime/cubin.h"
 #include "runtime/mirror.h"
 #include "runtime/recording.h"
 #include "support/numbers.h"
@@ -115,45 +116,93 @@ tilec_error *recording_parse(Arena *arena, const char *path, Bytes json, Recorde
 
 // ---- The code object
 
-static tilec_error *read_object(Arena *arena, const char *folder, Bytes *bytes,
-                                SimObject **object) {
+// What a launch must agree with. Of either maker's code objects.
+typedef struct {
+    const char *name;
+    int argument_count;
+    uint32_t *argument_bytes;
+} Entry;
+
+typedef struct {
+    Bytes bytes;
+    const char *chip;
+    VEC(Entry) entries;
+} Object;
+
+static tilec_error *list_cubin(Arena *arena, const char *path, Object *object) {
+    Cubin cubin;
+    if (!cubin_read(arena, object->bytes, &cubin)) return REFUSE("the cubin is damaged");
+    object->chip = cubin.chip;
+    for (int i = 0; i < cubin.kernels.count; i++) {
+        const CubinKernel *kernel = &cubin.kernels.items[i];
+        PUSH(arena, object->entries,
+             ((Entry){kernel->name, kernel->argument_count, kernel->argument_bytes}));
+    }
+    return NULL;
+}
+
+static tilec_error *read_object(Arena *arena, const char *folder, Object *object) {
     const char *path = arena_printf(arena, "%s/kernel.hsaco", folder);
-    if (!file_read(arena, path, LARGEST_OBJECT, bytes)) return error_from_file("read", path);
+    *object = (Object){.chip = ""};
+    if (!file_read(arena, path, LARGEST_OBJECT, &object->bytes))
+        return error_from_file("read", path);
+    if (is_cubin(object->bytes)) return list_cubin(arena, path, object);
     SimError why;
-    *object = sim_object_read(bytes->data, bytes->size, &why);
-    return *object ? NULL : REFUSE("%s", why.text);
+    SimObject *radeon = sim_object_read(object->bytes.data, object->bytes.size, &why);
+    if (!radeon) return REFUSE("%s", why.text);
+    object->chip = arena_printf(arena, "%s", sim_object_target(radeon));
+    for (int i = 0; i < sim_object_kernel_count(radeon); i++) {
+        const SimKernel *kernel = sim_object_kernel(radeon, i);
+        Entry entry = {arena_printf(arena, "%s", kernel->name), kernel->explicit_count,
+                       NEW_ARRAY(arena, uint32_t, kernel->explicit_count)};
+        for (int a = 0; a < entry.argument_count; a++)
+            entry.argument_bytes[a] = kernel->arguments[a].size;
+        PUSH(arena, object->entries, entry);
+    }
+    sim_object_free(radeon);
+    return NULL;
 }
 
 tilec_error *recording_target(Arena *arena, const char *folder, const char **target) {
-    Bytes bytes;
-    SimObject *object = NULL;
-    TRY(read_object(arena, folder, &bytes, &object));
-    *target = arena_printf(arena, "%s", sim_object_target(object));
-    sim_object_free(object);
+    Object object;
+    TRY(read_object(arena, folder, &object));
+    *target = object.chip;
+    if (target_named(*target)) return NULL;
+    // A cubin needs nothing of the target table, and the driver says whether it suits the GPU.
+    *target = NULL;
+    if (is_cubin(object.bytes)) return NULL;
     const char *path = folder;
-    return target_named(*target)
-               ? NULL
-               : REFUSE("the code object is for %s, which is not among `tilec targets`", *target);
+    return REFUSE("the code object is for %s, which is not among `tilec targets`", object.chip);
+}
+
+static tilec_error *check_device(const char *path, const Object *object,
+                                 const tilec_device *device) {
+    if (is_cubin(object->bytes) == (device->place.device_type == kDLCUDA)) return NULL;
+    return REFUSE("the code object is for %s, which the device %s cannot run", object->chip,
+                  device->name);
 }
 
 // On a GPU, arguments that do not match the kernel's would be a wild launch.
-static tilec_error *check_arguments(const char *path, const SimObject *object,
+static tilec_error *check_arguments(const char *path, const Object *object,
                                     const RecordedLaunch *launch) {
-    const SimKernel *kernel = sim_object_find_kernel(object, launch->kernel);
+    const Entry *kernel = NULL;
+    for (int i = 0; i < object->entries.count && !kernel; i++)
+        if (strcmp(object->entries.items[i].name, launch->kernel) == 0)
+            kernel = &object->entries.items[i];
     if (!kernel) {
         tilec_error *error = REFUSE("the code object has no kernel '%s'", launch->kernel);
-        for (int i = 0; i < sim_object_kernel_count(object); i++)
-            error = error_append(error, "note: it has '%s'\n", sim_object_kernel(object, i)->name);
+        for (int i = 0; i < object->entries.count; i++)
+            error = error_append(error, "note: it has '%s'\n", object->entries.items[i].name);
         return error;
     }
-    if (launch->arguments.count != kernel->explicit_count)
+    if (launch->arguments.count != kernel->argument_count)
         return REFUSE("it lists %d arguments, but '%s' takes %d", launch->arguments.count,
-                      kernel->name, kernel->explicit_count);
-    for (int i = 0; i < kernel->explicit_count; i++) {
+                      kernel->name, kernel->argument_count);
+    for (int i = 0; i < kernel->argument_count; i++) {
         size_t size = field_bytes(launch->arguments.items[i].kind);
-        if (size != kernel->arguments[i].size)
+        if (size != kernel->argument_bytes[i])
             return REFUSE("argument %d has %zu bytes, but '%s' takes %u there", i, size,
-                          kernel->name, kernel->arguments[i].size);
+                          kernel->name, kernel->argument_bytes[i]);
     }
     return NULL;
 }
@@ -227,7 +276,7 @@ static tilec_error *run(tilec_device *device, Arena *arena, Bytes object,
     Mirror *mirrors = NEW_ARRAY(arena, Mirror, buffers->count);
     Packet *packet = NEW(arena, Packet);
     DeviceCode code;
-    TRY(device->ops->load(device, arena, object, launch->kernel, &code));
+    TRY(device_load(device, arena, object, launch->kernel, launch->dynamic_lds, &code));
     tilec_error *error = NULL;
     for (int i = 0; i < buffers->count && !error; i++)
         error = mirror_create(device, &buffers->items[i].on_device, buffers->items[i].writes,
@@ -258,17 +307,16 @@ static tilec_error *save_written(Arena *arena, const char *folder, const Buffers
 
 tilec_error *recording_replay(tilec_device *device, Arena *arena, const char *folder) {
     const char *path = arena_printf(arena, "%s/launch.json", folder);
-    Bytes json, bytes;
+    Bytes json;
     if (!file_read(arena, path, LONGEST_JSON, &json)) return error_from_file("read", path);
     RecordedLaunch launch = {0};
     TRY(recording_parse(arena, path, json, &launch));
-    SimObject *object = NULL;
-    TRY(read_object(arena, folder, &bytes, &object));
-    tilec_error *error = check_arguments(path, object, &launch);
-    sim_object_free(object);
-    if (error) return error;
+    Object object;
+    TRY(read_object(arena, folder, &object));
+    TRY(check_device(folder, &object, device));
+    TRY(check_arguments(path, &object, &launch));
     Buffers buffers = {0};
     TRY(load_buffers(arena, folder, &launch, &buffers));
-    TRY(run(device, arena, bytes, &launch, &buffers));
+    TRY(run(device, arena, object.bytes, &launch, &buffers));
     return save_written(arena, folder, &buffers);
 }

@@ -29,7 +29,7 @@ typedef enum {
     TILEC_ERROR_PROGRAM = 2,  // the source was refused
     TILEC_ERROR_ARGUMENT = 3, // a launch's arguments or an input file were refused
     TILEC_ERROR_KERNEL = 4,   // the kernel faulted, or the sanitizer found something
-    TILEC_ERROR_SYSTEM = 5,   // comgr, the driver, a file or memory failed
+    TILEC_ERROR_SYSTEM = 5,   // the compiler, the driver, a file or memory failed
     TILEC_ERROR_INTERNAL = 6  // a bug in tilec
 } tilec_error_kind;
 
@@ -42,7 +42,7 @@ TILEC_API void tilec_error_free(tilec_error *error);
 
 typedef struct tilec_device tilec_device;
 
-// `name` is "auto", "sim", "hip" or "hip:N". `options` is NULL or ends with NULL:
+// `name` is "auto", "sim", "hip", "hip:N", "cuda" or "cuda:N". `options` is NULL or ends with NULL:
 //   --target=CHIP                        the chip to simulate, or that the GPU must be
 //   --sanitize --stats --step-limit=N    for the simulator
 TILEC_API tilec_error *tilec_device_open(const char *name, const char *const *options,
@@ -53,7 +53,9 @@ TILEC_API void tilec_device_close(tilec_device *device);
 TILEC_API const char *tilec_device_name(const tilec_device *device);
 // "gfx1100"
 TILEC_API const char *tilec_device_target(const tilec_device *device);
-// Counts the GPUs. It is no error to have no GPU, or no HIP runtime.
+// Counts the GPUs of the kind "hip" or "cuda". It is no error to have no GPU, or no driver.
+TILEC_API tilec_error *tilec_device_count(const char *kind, int *count);
+// The same for "hip".
 TILEC_API tilec_error *tilec_gpu_count(int *count);
 
 typedef enum {
@@ -70,8 +72,8 @@ typedef void tilec_listener(void *context, tilec_report_kind kind, const char *t
 TILEC_API void tilec_device_listen(tilec_device *device, tilec_listener *listener, void *context);
 
 // ---- Memory, streams and events
-// On a GPU a stream is a hipStream_t and an event a hipEvent_t, so you may pass your own.
-// NULL is the default stream. The simulator's memory is the host's, and its launches finish at
+// On a GPU a stream is a hipStream_t or cudaStream_t, and an event likewise, so you may pass your
+// own. NULL is the default stream. The simulator's memory is the host's, and its launches finish at
 // once.
 
 typedef void *tilec_stream;

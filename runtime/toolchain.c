@@ -12,9 +12,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define COMGR_ADVICE                                                                               \
-    "help: tilec needs a comgr with LLVM 19 or later: install a current ROCm, run `make setup` "   \
-    "in tilec's folder, or set TILEC_COMGR to the library's path\n"
+typedef struct {
+    const char *name, *origin, *advice;
+} Compiler;
+
+static const Compiler comgr = {
+    "comgr", "ROCm's compiler",
+    "help: tilec needs a comgr with LLVM 19 or later: install a current ROCm, run `make setup` in "
+    "tilec's folder, or set TILEC_COMGR to the library's path\n"};
+static const Compiler nvrtc = {
+    "NVRTC", "CUDA's compiler",
+    "help: tilec needs an NVRTC of CUDA 12 or later that knows the chip: install the CUDA toolkit, "
+    "run `pip install nvidia-cuda-nvrtc`, or set TILEC_NVRTC to the library's path\n"};
 
 enum { INPUT, LOG, RESULT, CHANNELS };
 enum { SHOWN_LOG_BYTES = 4000 };
@@ -28,12 +37,18 @@ typedef struct {
 tilec_error *toolchain_open(Toolchain *toolchain) {
     locate_worker(toolchain->worker);
     locate_comgr(toolchain->comgr);
+    toolchain->nvrtc[0] = 0;
     toolchain->identity = (CacheKey){0};
     key_mix_string(&toolchain->identity, build_identity());
     key_mix_file(&toolchain->identity, toolchain->comgr);
     if (variable_value("TILEC_WORKER")) key_mix_file(&toolchain->identity, toolchain->worker);
     toolchain->cache = cache_new();
     return toolchain->cache ? NULL : error_out_of_memory();
+}
+
+void toolchain_add_nvrtc(Toolchain *toolchain) {
+    locate_nvrtc(toolchain->nvrtc);
+    key_mix_file(&toolchain->identity, toolchain->nvrtc);
 }
 
 void toolchain_close(Toolchain *toolchain) {
@@ -102,7 +117,7 @@ static tilec_error *run_worker(Arena *arena, char *const *words, Bytes input, Fi
 }
 
 static tilec_error *with_log(tilec_error *error, Bytes log) {
-    // comgr's log starts with its settings; the cause comes later.
+    // A log starts with settings or warnings; the cause comes later.
     const char *start = strstr(log.data, "error");
     while (start && start > log.data && start[-1] != '\n') start--;
     if (!start) start = log.data;
@@ -111,8 +126,9 @@ static tilec_error *with_log(tilec_error *error, Bytes log) {
     return length ? error_append(error, "%.*s\n", length, start) : error;
 }
 
-// Tells a comgr that cannot work at all from one that failed on this input.
-static tilec_error *explain_failure(Arena *arena, char **words, const Finished *failed) {
+// Tells a compiler that cannot work at all from one that failed on this input.
+static tilec_error *explain_failure(Arena *arena, const Compiler *compiler, char **words,
+                                    const Finished *failed) {
     const char *action = words[2], *target = words[3];
     char *probe_words[] = {words[0], words[1], "probe", words[3], NULL};
     Finished probe;
@@ -120,14 +136,15 @@ static tilec_error *explain_failure(Arena *arena, char **words, const Finished *
     if (!probe.succeeded && !probe.signal) {
         tilec_error *error =
             error_new(TILEC_ERROR_SYSTEM, "%s cannot compile for %s:", words[1], target);
-        return error_append(with_log(error, probe.log), COMGR_ADVICE);
+        return error_append(with_log(error, probe.log), "%s", compiler->advice);
     }
     if (failed->signal)
-        return with_log(error_new(TILEC_ERROR_SYSTEM, "comgr was ended by signal %d (%s, %s)",
-                                  failed->signal, action, target),
+        return with_log(error_new(TILEC_ERROR_SYSTEM, "%s was ended by signal %d (%s, %s)",
+                                  compiler->name, failed->signal, action, target),
                         failed->log);
-    return with_log(error_new(TILEC_ERROR_SYSTEM, "comgr failed (%s, %s):", action, target),
-                    failed->log);
+    return with_log(
+        error_new(TILEC_ERROR_SYSTEM, "%s failed (%s, %s):", compiler->name, action, target),
+        failed->log);
 }
 
 tilec_error *toolchain_run(const Toolchain *toolchain, Arena *arena, const char *action,
@@ -136,12 +153,15 @@ tilec_error *toolchain_run(const Toolchain *toolchain, Arena *arena, const char 
     if (!toolchain->worker[0])
         return error_new(TILEC_ERROR_SYSTEM, "cannot find tilec-worker: keep it beside the library "
                                              "or the program, or set TILEC_WORKER to its path");
-    if (!toolchain->comgr[0])
-        return error_append(error_new(TILEC_ERROR_SYSTEM, "cannot find comgr, ROCm's compiler"),
-                            COMGR_ADVICE);
+    const Compiler *compiler = chip_capability(target) ? &nvrtc : &comgr;
+    const char *library = compiler == &nvrtc ? toolchain->nvrtc : toolchain->comgr;
+    if (!library[0])
+        return error_append(
+            error_new(TILEC_ERROR_SYSTEM, "cannot find %s, %s", compiler->name, compiler->origin),
+            "%s", compiler->advice);
     VEC(const char *) words = {0};
     PUSH(arena, words, toolchain->worker);
-    PUSH(arena, words, toolchain->comgr);
+    PUSH(arena, words, library);
     PUSH(arena, words, action);
     PUSH(arena, words, target);
     for (; options && *options; options++) PUSH(arena, words, *options);
@@ -152,7 +172,8 @@ tilec_error *toolchain_run(const Toolchain *toolchain, Arena *arena, const char 
     // Something outside killed it, so the input may well be fine.
     if (!finished.succeeded && finished.signal == SIGKILL)
         TRY(run_worker(arena, (char **)words.items, input, &finished));
-    if (!finished.succeeded) return explain_failure(arena, (char **)words.items, &finished);
+    if (!finished.succeeded)
+        return explain_failure(arena, compiler, (char **)words.items, &finished);
     *output = finished.result;
     return NULL;
 }

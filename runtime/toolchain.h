@@ -1,4 +1,5 @@
-// Running comgr, always in a worker process. Results are in `arena`, which must be under a guard.
+// Running comgr or NVRTC, always in a worker process. Results are in `arena`, which must be under a
+// guard.
 #ifndef TILEC_RUNTIME_TOOLCHAIN_H
 #define TILEC_RUNTIME_TOOLCHAIN_H
 
@@ -6,12 +7,15 @@
 #include "runtime/error.h"
 
 typedef struct {
-    char worker[PATH_MAX], comgr[PATH_MAX]; // "" if missing, which is an error only once needed
-    CacheKey identity;                      // of the builds of tilec and comgr
+    // Each is "" if missing, which is an error only once it is needed.
+    char worker[PATH_MAX], comgr[PATH_MAX], nvrtc[PATH_MAX];
+    CacheKey identity; // of the builds of tilec and those libraries
     Cache *cache;
 } Toolchain;
 
 tilec_error *toolchain_open(Toolchain *toolchain);
+// NVRTC takes longer to look for, so only those who need it do.
+void toolchain_add_nvrtc(Toolchain *toolchain);
 void toolchain_close(Toolchain *toolchain);
 
 // An action of runtime/worker/protocol.h. `options` is NULL or ends with NULL. Nothing is cached.

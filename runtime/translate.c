@@ -4,6 +4,7 @@
 #include "ir/print.h"
 #include "passes/passes.h"
 #include "runtime/arrays.h"
+#include "runtime/cubin.h"
 #include "runtime/tuning.h"
 
 #include <stdlib.h>
@@ -16,6 +17,10 @@ typedef struct {
     Plan plan;
     Text warnings;
 } Lowered;
+
+static bool is_for_cuda(const tilec_kernel *kernel) {
+    return target_platform(kernel->device->target) == PLATFORM_CUDA;
+}
 
 // The second variant mostly repeats the first one's warnings.
 static void keep_new_warnings(Text *warnings, Diagnostics *diags) {
@@ -47,6 +52,7 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
     keep_new_warnings(&lowered->warnings, &diags);
     lowered->variants[lowered->count++] = ir;
     lowered->plan.threads = ir->threads;
+    if (is_for_cuda(kernel)) lowered->plan.dynamic_lds[variant] = (uint32_t)ir->lds_bytes;
     for (int i = 0; variant == VARIANT_FAST && i < ir->arguments.count; i++)
         lowered->plan.fast[i] = ir->arguments.items[i].fast;
     return NULL;
@@ -149,32 +155,51 @@ tilec_error *translate_to_hip(const tilec_kernel *kernel, Arena *arena, const De
     return NULL;
 }
 
-static void warn_of_spills(const tilec_kernel *kernel, Arena *arena, Bytes code) {
+static void find_radeon_spills(Diagnostics *diags, const char *chip, Bytes code) {
     SimError why;
-    SimObject *object =
-        kernel->device->listener ? sim_object_read(code.data, code.size, &why) : NULL;
+    SimObject *object = sim_object_read(code.data, code.size, &why);
     if (!object) return;
-    Diagnostics diags = {.text.arena = arena};
     for (int i = 0; i < sim_object_kernel_count(object); i++) {
         const SimKernel *compiled = sim_object_kernel(object, i);
         if (compiled->vgpr_spills)
-            diag_warning(&diags, (Span){0},
+            diag_warning(diags, (Span){0},
                          "'%s' spills %u registers to memory on %s, which is slow", compiled->name,
-                         compiled->vgpr_spills, kernel->device->target->name);
+                         compiled->vgpr_spills, chip);
     }
     sim_object_free(object);
+}
+
+static void find_cubin_spills(Diagnostics *diags, const char *chip, Bytes code) {
+    Cubin cubin;
+    if (!cubin_read(diags->text.arena, code, &cubin)) return;
+    for (int i = 0; i < cubin.kernels.count; i++) {
+        const CubinKernel *compiled = &cubin.kernels.items[i];
+        if (compiled->stack_bytes)
+            diag_warning(
+                diags, (Span){0},
+                "'%s' spills %u bytes beyond its %u registers to memory on %s, which is slow",
+                compiled->name, compiled->stack_bytes, compiled->registers, chip);
+    }
+}
+
+static void warn_of_spills(const tilec_kernel *kernel, Arena *arena, Bytes code) {
+    if (!kernel->device->listener) return;
+    Diagnostics diags = {.text.arena = arena};
+    (is_for_cuda(kernel) ? find_cubin_spills : find_radeon_spills)(&diags, kernel->device->chip,
+                                                                   code);
     if (diags.warnings) diag_help(&diags, "use smaller tiles, fewer stages or more threads");
     device_report(kernel->device, TILEC_REPORT_WARNING, text_string(&diags.text));
 }
 
 static HipUnit unit_of(const tilec_kernel *kernel, Bytes source) {
-    return (HipUnit){kernel->device->target->name, source, wants_lines(kernel), kernel->cu_mode};
+    return (HipUnit){kernel->device->chip, source, wants_lines(kernel), kernel->cu_mode};
 }
 
 tilec_error *translate_to_object(const tilec_kernel *kernel, Arena *arena, Bytes source,
                                  Bytes *object) {
     const Toolchain *toolchain = &kernel->device->toolchain;
     CacheKey key = start_key(kernel, "object");
+    key_mix_string(&key, kernel->device->chip);
     key_mix(&key, source.data, source.size);
     char folder[PATH_MAX]; // line tables hold it, to find a program named by a relative path
     if (kernel->debug && getcwd(folder, sizeof folder)) key_mix_string(&key, folder);
@@ -196,7 +221,8 @@ static Bytes print_variants(Arena *arena, const Lowered *lowered) {
 tilec_error *translate_save_temps(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                                   unsigned variants) {
     enum { IR, HIP, ASSEMBLY, OBJECT, STAGES };
-    static const char *const endings[STAGES] = {"ir", "hip", "s", "hsaco"};
+    static const char *const endings[][STAGES] = {[PLATFORM_HIP] = {"ir", "hip", "s", "hsaco"},
+                                                  [PLATFORM_CUDA] = {"ir", "cu", "ptx", "cubin"}};
     const char *folder = kernel->temps_folder;
     if (!folder) return NULL;
     Translation translation;
@@ -208,10 +234,11 @@ tilec_error *translate_save_temps(const tilec_kernel *kernel, Arena *arena, cons
     const char *symbol = codegen_symbol(arena, lowered.variants[0], lowered.variants[0]->target,
                                         variants >> VARIANT_FAST & 1);
     for (int i = 0; i < STAGES; i++)
-        files[i].path = arena_printf(arena, "%s/%s-%s.%s", folder, symbol,
-                                     kernel->device->target->name, endings[i]);
+        files[i].path =
+            arena_printf(arena, "%s/%s-%s.%s", folder, symbol, kernel->device->target->name,
+                         endings[target_platform(kernel->device->target)][i]);
     if (!folder_create(folder, 0777)) return error_from_file("create", folder);
-    // The first stages are wanted most when comgr fails.
+    // The first stages are wanted most when the later ones fail.
     TRY(files_save(arena, files, ASSEMBLY));
     HipUnit unit = unit_of(kernel, translation.source);
     TRY(code_object_compile(&kernel->device->toolchain, arena, &unit, files[OBJECT].parts,

@@ -8,6 +8,7 @@
 // What a launch needs to know of the passes' work.
 typedef struct {
     int threads;
+    uint32_t dynamic_lds[VARIANT_COUNT]; // 0 where the code object declares its own
     Choices choices;
     FastFacts fast[MAX_ARGUMENTS]; // if the fast variant is among those translated
 } Plan;
@@ -15,7 +16,7 @@ typedef struct {
 typedef struct {
     Plan plan;
     const char *warnings;
-    Bytes source; // HIP
+    Bytes source; // HIP or CUDA C++
 } Translation;
 
 // Runs the passes with every set settled, and reports nothing.

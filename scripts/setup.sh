@@ -3,6 +3,7 @@
 #   setup.sh tools               what building and testing need, from the system's packages
 #   setup.sh packages NAME...    these Debian packages
 #   setup.sh rocm WORKER         comgr and the HIP runtime, unless an installed ROCm will do
+#   setup.sh compiler WORKER     the same, unless the only GPU is NVIDIA's and NVRTC works
 #   setup.sh python NAME REQUIREMENT...   a virtual environment in .deps/NAME
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -94,6 +95,14 @@ ensure_rocm() {
     fi
 }
 
+ensure_compiler() {
+    if [ -e /dev/nvidiactl ] && [ ! -e /dev/kfd ] &&
+        "$(dirname "$1")/tilec" examples/matmul.tile --target sm_80 --variant fast -o /dev/null; then
+        return
+    fi
+    ensure_rocm "$1"
+}
+
 ensure_python() {
     local folder=$deps/$1
     shift
@@ -110,6 +119,7 @@ case ${1:-} in
 tools) ensure_tools ;;
 packages) ensure_packages "${@:2}" ;;
 rocm) ensure_rocm "$2" ;;
+compiler) ensure_compiler "$2" ;;
 python) ensure_python "${@:2}" ;;
-*) stop "usage:" "$(sed -n '3,6s/^# *//p' scripts/setup.sh)" ;;
+*) stop "usage:" "$(sed -n '3,7s/^# *//p' scripts/setup.sh)" ;;
 esac

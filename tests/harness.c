@@ -119,6 +119,7 @@ int main(void) {
     // The limit is there to end a hang, not to time anything.
     setenv("CK_DEFAULT_TIMEOUT", "300", 0);
     setenv("TILEC_CACHE_DIR", TEST_CACHE, 1);
+    setenv("CUDA_VISIBLE_DEVICES", "", 1); // or "auto" would take an NVIDIA GPU
     check_set_max_msg_size(16384);
     SRunner *runner = srunner_create(test_suite());
     srunner_run_all(runner, CK_ENV);

@@ -1,6 +1,7 @@
 #include "tests/kernels.h"
 
 #include "runtime/check.h"
+#include "runtime/locate.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -194,6 +195,13 @@ const char *emit(Compiled *compiled, const char *format, size_t *size) {
     free(bytes);
     if (size) *size = length;
     return kept;
+}
+
+bool has_nvrtc(void) {
+    char path[PATH_MAX];
+    if (locate_nvrtc(path)) return true;
+    test_skip(tcase_name(), "NVRTC is not installed");
+    return false;
 }
 
 bool use_clang_22(void) {

@@ -63,6 +63,8 @@ const char *message_of(tilec_error *error);
 #define assert_ok(call) test_assert_ok(call, __FILE__, __LINE__)
 void test_assert_ok(tilec_error *error, const char *file, int line);
 
+// False, after saying that the test is skipped, where NVRTC is not installed.
+bool has_nvrtc(void);
 // Has Debian's clang-22 compile in comgr's place, for devices that this test opens from now on.
 // False, after saying that the test is skipped, where it is not installed.
 bool use_clang_22(void);

@@ -2,12 +2,10 @@
 
 #include "runtime/sim/halves.h"
 #include "runtime/worker/protocol.h"
+#include "runtime/worker/worker.h"
 #include "support/basics.h"
 
-#include <dlfcn.h>
-#include <stdarg.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct {
     uint64_t handle;
@@ -54,32 +52,16 @@ struct Comgr {
 #undef DECLARE
 };
 
-void worker_fail(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fputc('\n', stderr);
-    _exit(1);
-}
-
 #define CALL(name, ...)                                                                            \
     do {                                                                                           \
         int status = comgr->name(__VA_ARGS__);                                                     \
         if (status) worker_fail("amd_comgr_" #name " gave status %d for %s", status, comgr->isa);  \
     } while (0)
 
-static void *entry_point(void *library, const char *name) {
-    void *address = dlsym(library, name);
-    if (!address) worker_fail("%s", dlerror());
-    return address;
-}
-
 Comgr *comgr_open(Arena *arena, const char *path, const char *target) {
-    void *library = dlopen(path, RTLD_LAZY);
-    if (!library) worker_fail("%s", dlerror());
+    void *library = worker_library(path);
     size_t major, minor;
-    void (*get_version)(size_t *, size_t *) = entry_point(library, "amd_comgr_get_version");
+    void (*get_version)(size_t *, size_t *) = worker_entry_point(library, "amd_comgr_get_version");
     get_version(&major, &minor);
     Comgr *comgr = NEW(arena, Comgr);
     comgr->arena = arena;
@@ -88,7 +70,7 @@ Comgr *comgr_open(Arena *arena, const char *path, const char *target) {
     for (int i = 0; i < COUNT(numberings); i++)
         if (numberings[i].major == major) comgr->numbers = &numberings[i];
     if (!comgr->numbers) worker_fail("it is comgr %s, and tilec knows 2.x and 3.x", comgr->version);
-#define LOAD(name, ...) comgr->name = entry_point(library, "amd_comgr_" #name);
+#define LOAD(name, ...) comgr->name = worker_entry_point(library, "amd_comgr_" #name);
     ENTRY_POINTS(LOAD)
 #undef LOAD
     return comgr;

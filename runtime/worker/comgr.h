@@ -8,8 +8,6 @@
 
 typedef struct Comgr Comgr;
 
-_Noreturn void worker_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
 Comgr *comgr_open(Arena *arena, const char *path, const char *target);
 // "2.8"
 const char *comgr_version(const Comgr *comgr);

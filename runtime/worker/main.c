@@ -1,7 +1,9 @@
-// The process in which comgr runs, so that it may abort, and hold its global lock, at no one's
-// cost.
+// The process in which comgr or NVRTC runs, so that it may abort, and hold its global lock, at no
+// one's cost.
 #include "runtime/worker/comgr.h"
+#include "runtime/worker/nvrtc.h"
 #include "runtime/worker/protocol.h"
+#include "runtime/worker/worker.h"
 #include "support/basics.h"
 
 #include <errno.h>
@@ -52,25 +54,49 @@ static void probe(Comgr *comgr, FILE *out) {
     fprintf(out, "%s\n", comgr_version(comgr));
 }
 
-static bool serve(void *context) {
-    Request *request = context;
-    const char *action = request->words[2];
-    Comgr *comgr = comgr_open(request->arena, request->words[1], request->words[3]);
-    Bytes input = {0}, output = {"", 0};
-    if (strcmp(action, "probe") == 0) {
-        probe(comgr, request->result);
-    } else if (!file_read_descriptor(request->arena, STDIN_FILENO, SIZE_MAX, &input)) {
+static Bytes read_input(const Request *request) {
+    Bytes input;
+    if (!file_read_descriptor(request->arena, STDIN_FILENO, SIZE_MAX, &input))
         worker_fail("cannot read the input: %s", strerror(errno));
-    } else if (strcmp(action, "hsaco") == 0 || strcmp(action, "asm") == 0) {
-        output = comgr_compile(comgr, input, request->words + 4, request->word_count - 4,
-                               strcmp(action, "asm") == 0);
-    } else if (strcmp(action, "assemble") == 0) {
-        output = comgr_assemble(comgr, input);
-    } else if (strcmp(action, "disassemble") == 0) {
-        disassemble(comgr, input, request->result);
-    } else {
+    return input;
+}
+
+static bool is_compilation(const char *action) {
+    return strcmp(action, "hsaco") == 0 || strcmp(action, "asm") == 0;
+}
+
+static Bytes run_comgr(const Request *request, const char *action) {
+    Comgr *comgr = comgr_open(request->arena, request->words[1], request->words[3]);
+    if (is_compilation(action))
+        return comgr_compile(comgr, read_input(request), request->words + 4,
+                             request->word_count - 4, strcmp(action, "asm") == 0);
+    if (strcmp(action, "assemble") == 0) return comgr_assemble(comgr, read_input(request));
+    if (strcmp(action, "probe") == 0)
+        probe(comgr, request->result);
+    else if (strcmp(action, "disassemble") == 0)
+        disassemble(comgr, read_input(request), request->result);
+    else
         worker_fail("there is no action '%s'", action);
-    }
+    return (Bytes){"", 0};
+}
+
+static Bytes run_nvrtc(const Request *request, const char *action) {
+    Nvrtc *nvrtc = nvrtc_open(request->arena, request->words[1], request->words[3]);
+    if (is_compilation(action))
+        return nvrtc_compile(nvrtc, read_input(request), request->words + 4,
+                             request->word_count - 4, strcmp(action, "asm") == 0);
+    if (strcmp(action, "probe") != 0) worker_fail("NVRTC has no action '%s'", action);
+    static const char source[] = "extern \"C\" __global__ void probe() {}\n";
+    nvrtc_compile(nvrtc, (Bytes){source, sizeof source - 1}, NULL, 0, false);
+    fprintf(request->result, "%s\n", nvrtc_version(nvrtc));
+    return (Bytes){"", 0};
+}
+
+static bool serve(void *context) {
+    const Request *request = context;
+    const char *action = request->words[2];
+    Bytes output = chip_capability(request->words[3]) ? run_nvrtc(request, action)
+                                                      : run_comgr(request, action);
     fwrite(output.data, 1, output.size, request->result);
     return fflush(request->result) == 0 && !ferror(request->result) &&
            fputs(WORKER_TRAILER, request->result) >= 0 && fflush(request->result) == 0;

@@ -1,18 +1,29 @@
-// How the library talks to the worker, the only process that loads comgr:
+// How the library talks to the worker, the only process that loads comgr or NVRTC:
 //
-//   tilec-worker COMGR ACTION TARGET [COMPILER OPTION]...
+//   tilec-worker LIBRARY ACTION TARGET [COMPILER OPTION]...
 //
 //   hsaco, asm    HIP source to a code object, or to assembly
 //   assemble      assembly to a code object
 //   disassemble   a code object to a line for each instruction: its bytes in hex, a tab, its text
 //   probe         no input; fails if this comgr is too old, else gives its version
 //
+// For a target such as sm_90 the library is NVRTC. It has only hsaco, which gives a cubin, asm,
+// which gives PTX, and probe.
+//
 // The input is standard input, and the log is standard output and standard error. The result goes
 // to descriptor 3 and ends with the trailer, since a host that ignores SIGCHLD gets no exit status.
 #ifndef TILEC_RUNTIME_WORKER_PROTOCOL_H
 #define TILEC_RUNTIME_WORKER_PROTOCOL_H
 
+#include <stdlib.h>
+#include <string.h>
+
 enum { WORKER_RESULT_DESCRIPTOR = 3, LONGEST_INSTRUCTION = 20 };
 #define WORKER_TRAILER "tilec-worker 1"
+
+// 90 for "sm_90", and 0 for a Radeon chip.
+static inline int chip_capability(const char *chip) {
+    return strncmp(chip, "sm_", 3) == 0 ? (int)strtol(chip + 3, NULL, 10) : 0;
+}
 
 #endif

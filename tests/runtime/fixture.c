@@ -13,6 +13,11 @@ tilec_device *open_device_named(const char *name, const char *const *options) {
     return *device;
 }
 
+const char *device_refusal(const char *name, const char *const *options) {
+    tilec_device *device;
+    return message_of(tilec_device_open(name, options, &device));
+}
+
 static tilec_error *launch_axpy(tilec_device *device, tilec_kernel *kernel, tilec_stream stream,
                                 int columns, float *memory, float *values) {
     size_t bytes = MOST * sizeof(float);
@@ -62,6 +67,11 @@ tilec_error *fresh_axpy(int bias) {
 void use_hip_double(const char *gpus) {
     setenv("TILEC_HIP", BUILD_DIR "/tests/doubles/hip.so", 1);
     setenv("HIP_DOUBLE_GPUS", gpus, 1);
+}
+
+void use_cuda_double(const char *gpus) {
+    setenv("TILEC_CUDA", BUILD_DIR "/tests/doubles/cuda.so", 1);
+    setenv("CUDA_DOUBLE_GPUS", gpus, 1);
 }
 
 void use_comgr_double(void) {

@@ -12,6 +12,8 @@
 #define OPTIONS(...) ((const char *[]){__VA_ARGS__, NULL})
 
 tilec_device *open_device_named(const char *name, const char *const *options);
+// Why it cannot be opened.
+const char *device_refusal(const char *name, const char *const *options);
 // Launches on `columns` columns, at most 64, and is an error unless y = 2 * x + bias. It asserts
 // nothing, so any thread may call it.
 tilec_error *run_axpy(tilec_device *device, tilec_kernel *kernel, tilec_stream stream, int columns,
@@ -23,6 +25,8 @@ tilec_error *fresh_axpy(int bias);
 
 // For devices opened from now on. `gpus` lists their chips, with commas.
 void use_hip_double(const char *gpus);
+// `gpus` lists compute capabilities: "90,86".
+void use_cuda_double(const char *gpus);
 void use_comgr_double(void);
 // Returns the folder.
 const char *use_empty_cache(void);

@@ -1,31 +1,9 @@
 // The GPU path: against the real library without a GPU, and against the double.
 #include "runtime/locate.h"
+#include "tests/runtime/allocations.h"
 #include "tests/runtime/fixture.h"
 
 #include <unistd.h>
-
-// Counting allocations means standing in for malloc, which the sanitizers do themselves.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define COUNTS_ALLOCATIONS
-static _Thread_local volatile long allocations;
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-
-__attribute__((visibility("default"))) void *malloc(size_t size) {
-    allocations++;
-    return __libc_malloc(size);
-}
-
-__attribute__((visibility("default"))) void *calloc(size_t count, size_t size) {
-    allocations++;
-    return __libc_calloc(count, size);
-}
-#endif
-
-static const char *refusal(const char *name, const char *const *options) {
-    tilec_device *device;
-    return message_of(tilec_device_open(name, options, &device));
-}
 
 START_TEST(the_real_library_loads_and_finds_no_gpu) {
     char path[PATH_MAX];
@@ -45,10 +23,10 @@ END_TEST
 
 START_TEST(a_missing_or_wrong_library_is_named) {
     setenv("TILEC_HIP", test_path("none.so"), 1);
-    assert_contains(refusal("hip", NULL), "none.so");
+    assert_contains(device_refusal("hip", NULL), "none.so");
     ck_assert_str_eq(tilec_device_name(open_device_named("auto", NULL)), "sim");
     setenv("TILEC_HIP", "libm.so.6", 1);
-    assert_contains(refusal("hip", NULL), "tilec needs HIP 6 or later");
+    assert_contains(device_refusal("hip", NULL), "tilec needs HIP 6 or later");
 }
 END_TEST
 
@@ -68,12 +46,12 @@ START_TEST(auto_takes_a_gpu_that_suits) {
     ck_assert_str_eq(tilec_device_name(open_device_named("auto", OPTIONS("--target=gfx1201"))),
                      "sim");
     ck_assert_str_eq(tilec_device_name(open_device_named("auto", OPTIONS("--sanitize"))), "sim");
-    assert_contains(refusal("hip", OPTIONS("--target=gfx1201")),
+    assert_contains(device_refusal("hip", OPTIONS("--target=gfx1201")),
                     "GPU 0 is a gfx1151, not a gfx1201");
-    assert_contains(refusal("hip", OPTIONS("--sanitize")), "need the simulator");
-    assert_contains(refusal("hip:1", NULL), "gfx942");
-    assert_contains(refusal("hip:2", NULL), "there is no GPU 2");
-    assert_contains(refusal("hip:-1", NULL), "there is no device");
+    assert_contains(device_refusal("hip", OPTIONS("--sanitize")), "need the simulator");
+    assert_contains(device_refusal("hip:1", NULL), "gfx942");
+    assert_contains(device_refusal("hip:2", NULL), "there is no GPU 2");
+    assert_contains(device_refusal("hip:-1", NULL), "there is no device");
 }
 END_TEST
 
