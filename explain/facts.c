@@ -181,7 +181,7 @@ static void note_conversion(Explanation *e, const Order *order, const Op *op) {
     if (op->parked || !plan_exchange(e->arena, from, op->type.layout, &exchange))
         text_printf(&draft.text, "through LDS%s, about %.0f cycles and a barrier",
                     op->parked ? ", where it waits until each use" : "",
-                    staging_cost(from, op->type.layout));
+                    staging_cost(e->staged.target->family, from, op->type.layout));
     else if (exchange.cycles == 0)
         text_printf(&draft.text, "by renaming registers, free");
     else

@@ -21,6 +21,7 @@ typedef struct {
     const Layout *anchor;
     // What making a flexible tile takes, for each element.
     double arithmetic, loads;
+    const Op *load; // the one that brings most
     Elem loaded;
     int contiguous;
 
@@ -158,6 +159,7 @@ static void summarise(const Assigner *a, const Op *op) {
     node->contiguous = NO_AXIS;
     if (op->access) {
         node->loads = is_tensor_access(op);
+        node->load = op;
         node->loaded = op->type.elem;
         node->contiguous = contiguous_axis(op);
         return;
@@ -172,6 +174,7 @@ static void summarise(const Assigner *a, const Op *op) {
         if (operand->arithmetic * share > most) most = operand->arithmetic * share;
         if (operand->loads * share <= node->loads) continue;
         node->loads = operand->loads * share;
+        node->load = operand->load;
         node->loaded = operand->loaded;
         node->contiguous = operand->contiguous;
         if (op->code == OP_TRANSPOSE && node->contiguous != NO_AXIS)
@@ -231,6 +234,8 @@ static const Layout *detour_to(const Assigner *a, const Op *op, const Layout *la
         if (!layout_equal(plain, layout)) return plain;
     }
     if (node->loads == 0 || op->code == OP_BROADCAST || op->code == OP_TRANSPOSE) return NULL;
+    // What was loaded before the loop is better converted there, once.
+    if (place_of(a->order, node->load)->loop != place_of(a->order, op)->loop) return NULL;
     const Layout *staging = staging_for(a, op, layout);
     double staged =
         making_cost(a, op, staging) + staging_cost(a->family, laid_out(op->type, staging), layout);
