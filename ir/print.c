@@ -60,10 +60,14 @@ static void print_attributes(Printer *p, const Op *op) {
         text_printf(out, " %s axis=%d", p->kernel->arguments.items[op->index].name, op->axis);
         break;
     case OP_REDUCE:
+    case OP_REDUCE_IN_LANE:
     case OP_REDUCE_IN_WAVE:
         text_printf(out, " %s axis=%d", opcode_name(op->combine), op->axis);
         break;
     case OP_COMBINE: text_printf(out, " %s", opcode_name(op->combine)); break;
+    case OP_ACROSS_LANES:
+        text_printf(out, " %s bits=%d", opcode_name(op->combine), op->index);
+        break;
     case OP_IOTA:
     case OP_ARGMAX:
     case OP_CUMSUM: text_printf(out, " axis=%d", op->axis); break;

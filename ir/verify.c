@@ -179,6 +179,9 @@ static bool belongs_to_stage(Opcode code, IrStage stage) {
     case OP_PRINT:
     case OP_RELAYOUT:
     case OP_REDUCE_IN_WAVE:
+    case OP_REDUCE_IN_LANE:
+    case OP_ACROSS_LANES:
+    case OP_ANY_IN_WAVE:
     case OP_NEXT_TURN: return stage < IR_THREADS;
     default: return code < OP_LANE || stage == IR_THREADS;
     }

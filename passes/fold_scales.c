@@ -10,7 +10,7 @@
 
 typedef struct {
     bool costly; // to have in the new unit; of a variable, to keep in it
-    bool wanted;
+    bool wanted, compares_scaled;
     Op *scaled;
 } State;
 
@@ -53,9 +53,10 @@ static bool find_costly(const Order *order, State *states) {
     FOR_EACH_OP (op, &order->ops) {
         if (op->code == OP_SET) {
             Op *value = op->args[1];
-            bool extreme = value->code == OP_MAX || value->code == OP_MIN || is_unit_free(value);
+            bool chosen = value->code == OP_MAX || value->code == OP_MIN ||
+                          value->code == OP_SELECT || is_unit_free(value);
             State *var = &states[op->args[0]->id];
-            if (!var->costly && (!extreme || states[value->id].costly)) var->costly = again = true;
+            if (!var->costly && (!chosen || states[value->id].costly)) var->costly = again = true;
         } else if (op->code != OP_VAR && op->code != OP_BROADCAST) {
             unsigned operands = scaling_operands(op);
             bool costly = !operands && op->code != OP_CONST;
@@ -73,6 +74,18 @@ static bool want(State *state) {
     return news;
 }
 
+// A reduction that is wanted in the new unit is compared in it too, or it would be made twice.
+static bool is_compared_scaled(const Op *op, const State *states) {
+    bool reduced = false;
+    for (int i = 0; i < 2; i++) {
+        if ((op->code != OP_LT && op->code != OP_LE) || states[op->args[i]->id].costly)
+            return false;
+        reduced |=
+            states[op->args[i]->id].wanted && shape_source(op->args[i])->code == OP_REDUCE_IN_WAVE;
+    }
+    return reduced;
+}
+
 // Returns true if it wanted a new variable, whose later assignments it may have passed.
 static bool find_wanted(const Order *order, State *states) {
     bool again = false;
@@ -80,6 +93,10 @@ static bool find_wanted(const Order *order, State *states) {
         const Op *op = order->ops.items[at];
         if (op->code == OP_EXP && !states[op->args[0]->id].costly) want(&states[op->args[0]->id]);
         if (op->code == OP_SET && states[op->args[0]->id].wanted) want(&states[op->args[1]->id]);
+        if (is_compared_scaled(op, states)) {
+            states[op->id].compares_scaled = true;
+            for (int i = 0; i < 2; i++) want(&states[op->args[i]->id]);
+        }
         if (!states[op->id].wanted || is_scaled_itself(op, &states[op->id])) continue;
         for (int i = 0; i < op->arg_count && i < 3; i++)
             if (scaling_operands(op) >> i & 1)
@@ -129,7 +146,7 @@ static Op *visit(Builder *b, Op *op, void *context) {
     }
     if (op->code == OP_SET && scaled_operand(f, op, 0)) op->args[1] = scaled_operand(f, op, 1);
     for (int i = 0; op->code >= OP_EQ && op->code <= OP_LE && i < 2; i++)
-        if (is_unit_free(op->args[1 - i]) && scaled_operand(f, op, i))
+        if ((state->compares_scaled || is_unit_free(op->args[1 - i])) && scaled_operand(f, op, i))
             op->args[i] = scaled_operand(f, op, i);
     return state->wanted ? visit_wanted(b, op, f) : NULL;
 }

@@ -19,12 +19,20 @@ static bool feeds_only(const Fuser *f, const Op *operand, Opcode code, const Op 
     return place->uses == 1 && place->block == place_of(&f->order, user)->block;
 }
 
+// Before any broadcast, where there are fewer elements.
+static Op *negated(Builder *b, Op *x) {
+    if (x->code != OP_BROADCAST) return build_unary(b, OP_NEG, x);
+    return build_broadcast(b, negated(b, x->args[0]), x->type);
+}
+
 static Op *visit_for_products(Builder *b, Op *op, void *context) {
-    for (int i = 1; op->code == OP_ADD && i >= 0; i--) {
-        Op *product = op->args[i];
+    bool subtracts = op->code == OP_SUB;
+    for (int i = !subtracts; (op->code == OP_ADD || subtracts) && i >= 0; i--) {
+        Op *product = op->args[i], *addend = op->args[1 - i];
         if (!feeds_only(context, product, OP_PRODUCT, op) || product->args[2]) continue;
+        if (subtracts) addend = negated(b, addend);
         Op *fused = build_copy(b, product);
-        fused->args[2] = op->args[1 - i];
+        fused->args[2] = addend;
         fused->name = NULL;
         return fused;
     }

@@ -102,7 +102,10 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_RESHAPE: return lower_reshape(l, op);
     case OP_TRANSPOSE: return first;
     case OP_RELAYOUT: return lower_relayout(l, op);
+    case OP_REDUCE_IN_LANE:
     case OP_REDUCE_IN_WAVE: return lower_reduction(l, op);
+    case OP_ACROSS_LANES: return combine_lanes(b, first, op->combine, (unsigned)op->index);
+    case OP_ANY_IN_WAVE: return any_in_wave(b, first);
     case OP_PRODUCT: return lower_product(l, op);
     case OP_MUL:
         if (op->deferred) lower_deferred(l, op);

@@ -56,7 +56,10 @@ void lower_write(Lowerer *l, const Op *op);
 Op *lower_relayout(Lowerer *l, const Op *op);
 // The part of a reduction that needs no other lane.
 Op *combine_in_thread(Lowerer *l, const Op *op, Op *x);
+Op *combine_lanes(Builder *b, Op *x, Opcode combine, unsigned lane_bits);
 Op *lower_reduction(Lowerer *l, const Op *op);
+// Is any register true in any lane?
+Op *any_in_wave(Builder *b, Op *x);
 
 // ---- lower_product.c
 // NULL if they are not needed or there is no room.

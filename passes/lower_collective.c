@@ -1,6 +1,7 @@
 // Lowers what the lanes of a wave do together: exchanges and reductions.
 #include "passes/exchange.h"
 #include "passes/lower.h"
+#include "passes/reductions.h"
 #include "support/basics.h"
 
 #include <math.h>
@@ -78,13 +79,22 @@ Op *combine_in_thread(Lowerer *l, const Op *op, Op *x) {
     return x;
 }
 
+Op *combine_lanes(Builder *b, Op *x, Opcode combine, unsigned lane_bits) {
+    for (int bit = 0; bit < LANE_BITS; bit++)
+        if (lane_bits >> bit & 1) x = build_binary(b, combine, x, shuffle(b, x, bit));
+    return x;
+}
+
 Op *lower_reduction(Lowerer *l, const Op *op) {
-    Builder *b = &l->b;
     Op *from = op->args[0];
     Op *x = from->deferred ? l->deferred[from->id].maxima
                            : combine_in_thread(l, op, mapped(&l->lowered, from));
-    for (int bit = 0; bit < LANE_BITS; bit++)
-        if (from->type.layout->level[LEVEL_LANE].at[bit].axis == op->axis)
-            x = build_binary(b, op->combine, x, shuffle(b, x, bit));
-    return x;
+    if (op->code == OP_REDUCE_IN_LANE) return x;
+    return combine_lanes(&l->b, x, op->combine, lanes_reduced(op));
+}
+
+Op *any_in_wave(Builder *b, Op *x) {
+    Op *found = build(b, OP_COMBINE, registers_type(ELEM_BOOL, 1), x, NULL, NULL);
+    found->combine = OP_OR;
+    return build_unary(b, OP_ANY_LANE, build_first(b, found));
 }

@@ -62,7 +62,8 @@ void find_deferrable(const Kernel *kernel, const Order *order) {
         if (op->code == OP_SUB) differences[op->args[0]->id] = op;
     }
     FOR_EACH_OP (op, &order->ops) {
-        if (!kernel->fast_math || op->code != OP_REDUCE_IN_WAVE || op->combine != OP_MAX) continue;
+        bool reduces = op->code == OP_REDUCE_IN_WAVE || op->code == OP_REDUCE_IN_LANE;
+        if (!kernel->fast_math || !reduces || op->combine != OP_MAX) continue;
         Op *scaled = op->args[0];
         if (scaled->code != OP_MUL || scaled->type.elem != ELEM_F32 || !differences[scaled->id] ||
             place_of(order, scaled)->uses != 2)
@@ -122,10 +123,8 @@ Op *lower_to_bf16(Lowerer *l, const Op *op) {
     int count = register_count(x);
     if (count < WORTH_ONE_TEST) return build_convert(b, x, ELEM_BF16);
     Op *is_nan = build_binary(b, OP_NE, x, x);
-    Op *found = build(b, OP_COMBINE, registers_type(ELEM_BOOL, 1), is_nan, NULL, NULL);
-    found->combine = OP_OR;
     Op *var = build_var(b, "tamed", x);
-    Builder inside = in_case(b, build_unary(b, OP_ANY_LANE, build_first(b, found)));
+    Builder inside = in_case(b, any_in_wave(b, is_nan));
     // Not the comparisons above, whose results would then each have to be kept.
     Op *again = build(&inside, OP_FRESH, x->type, x, NULL, NULL);
     Op *nan_again = build_binary(&inside, OP_NE, again, again);

@@ -21,6 +21,8 @@ static const struct {
     // After layouts, so that the copies of a loop agree on them.
     {"split-loops", split_loops, IR_LAID_OUT},
     {"fold-scales", fold_scales, IR_LAID_OUT},
+    {"partial-sums", keep_partial_sums, IR_LAID_OUT},
+    {"skip-updates", skip_rare_updates, IR_LAID_OUT},
     // The last to change any rounding, so that a pipeline's depth cannot.
     {"fuse-multiplies", fuse_multiplies, IR_LAID_OUT},
     {"stage-buffers", stage_buffers, IR_STAGED},

@@ -79,6 +79,7 @@ typedef struct {
 } Search;
 
 // Keeps `choices` if they compile and are the best so far. A refusal is no error.
+// The general variant has the same tiles and buffers, so it is not tried.
 static tilec_error *consider(Search *search, Choices choices) {
     for (int i = 0; i < search->tried.count; i++)
         if (memcmp(&search->tried.items[i], &choices, sizeof choices) == 0) return NULL;
@@ -88,10 +89,8 @@ static tilec_error *consider(Search *search, Choices choices) {
     Kernel *ir;
     tilec_error *error = translate_to_ir(search->kernel, scratch, &all, VARIANT_FAST, &ir);
     Cost cost = error ? (Cost){0} : cost_of(ir);
-    if (!error && (!search->found || is_cheaper(cost, search->cost))) {
-        error = translate_to_ir(search->kernel, scratch, &all, VARIANT_GENERAL, &ir);
-        if (!error) search->found = true, search->best = choices, search->cost = cost;
-    }
+    if (!error && (!search->found || is_cheaper(cost, search->cost)))
+        search->found = true, search->best = choices, search->cost = cost;
     arena_free(scratch);
     if (!error || tilec_error_get_kind(error) != TILEC_ERROR_PROGRAM) return error;
     tilec_error_free(error);
@@ -115,7 +114,6 @@ static tilec_error *refusal_of_first(const Search *search) {
         defines_with_choices(search->arena, search->kernel, search->defines, &(Choices){0});
     Kernel *ir;
     tilec_error *error = translate_to_ir(search->kernel, search->arena, &all, VARIANT_FAST, &ir);
-    if (!error) error = translate_to_ir(search->kernel, search->arena, &all, VARIANT_GENERAL, &ir);
     return error ? error_append(error, "note: this is with each set's first choice; no other "
                                        "choice that was tried compiles either\n")
                  : NULL;

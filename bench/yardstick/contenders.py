@@ -201,8 +201,6 @@ FEW_SPILLS = 16  # registers, which may all be outside the hot loop
 
 
 def sweep(target: str, problem: Problem) -> list[Triton]:
-    if problem.kind == "delta":
-        return [Triton(target, 32, 0, 0, 4, 1, 0)]
     tiles = FORWARD_TILES if problem.kind == "forward" else BACKWARD_TILES
     if isinstance(problem, Gemm):
         tiles = SKINNY_TILES if problem.m <= 16 else GEMM_TILES
@@ -263,12 +261,16 @@ def short_list(lab: Lab, target: str, problem: Problem) -> list[Triton]:
     if target == "gfx1151":
         inherited = short_list(lab, "gfx1100", problem)
         chosen = usable(lab, [replace(each, target=target) for each in inherited], problem)
-    elif isinstance(problem, Attention) and (problem.causal or problem.length % 256):
-        plain = replace(at_length(problem, SHORT), causal=False)
-        chosen = usable(lab, short_list(lab, target, plain), problem)
+    elif problem.kind == "delta":
+        chosen = [Triton(target, 32, 0, 0, 4, 1, 0)]
+    elif isinstance(problem, Attention) and problem.length % 256:
+        chosen = usable(lab, short_list(lab, target, cheap), problem)
     else:
         first = leaders(lab, sweep(target, cheap), cheap)
         chosen = leaders(lab, first + neighbours(lab, first, cheap), cheap)
+        if isinstance(cheap, Attention) and cheap.causal:  # long rows favour other tiles
+            plain = short_list(lab, target, replace(cheap, causal=False))
+            chosen = list(dict.fromkeys(chosen + usable(lab, plain, problem)))
     for candidate in chosen:
         check(lab, candidate, problem)
     return chosen

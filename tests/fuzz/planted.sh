@@ -43,7 +43,7 @@ plant() {
 
 plant 'a dropped barrier between a read and the next write' passes/barriers.c \
     's/if (!commute && /&old.code != OP_LOAD \&\& /'
-plant 'a replica summed twice' passes/lower_collective.c \
-    's/if (\(.*at\[bit\]\.axis\) == op->axis)/if (\1 == op->axis || \1 == NO_AXIS)/'
+plant 'a replica summed twice' passes/reductions.c \
+    's/if (\(lanes\[bit\]\.axis\) == reduction->axis)/if (\1 == reduction->axis || \1 == NO_AXIS)/'
 plant 'a stage off by one' passes/pipeline.c \
     's/loop, lead + 1, true/loop, lead + 2, true/'

@@ -51,7 +51,7 @@ static int most_versions(const Kernel *kernel) {
 }
 
 START_TEST(only_keys_and_values_are_stored_to_lds) {
-    const char *const settings[] = {"D=64", "D=128", "DT=bf16 CAUSAL=true"};
+    const char *const settings[] = {"D=64", "D=128 BN=32", "DT=bf16 CAUSAL=true"};
     Lowered l = lower(chips[_i % 2], "examples/attention.tile", settings[_i / 2]);
     FOR_EACH_OP (op, &l.order.ops) {
         if (op->code != OP_WRITE || !is_buffer_access(op)) continue;
@@ -85,10 +85,38 @@ START_TEST(any_chain_of_products_stays_in_registers) {
 START_TEST(the_steady_loop_checks_nothing) {
     Lowered l = lower(chips[_i], "examples/attention.tile", "CAUSAL=true");
     FOR_EACH_OP (op, &l.order.ops) {
-        if (op->code == OP_LT || op->code == OP_LE)
+        if ((op->code == OP_LT || op->code == OP_LE) && op->args[0]->type.elem != ELEM_F32)
+
             ck_assert(!op->type.rank || !order_inside(&l.order, op, l.steady));
     }
     ck_assert_int_eq(count_ops(&l, NULL, OP_FOR), 2);
+}
+
+// Exchanges that every trip makes, outside any branch.
+static int count_shuffles(const Lowered *l) {
+    int count = 0;
+    FOR_EACH_OP (op, &l->steady->body) count += op->code == OP_SHUFFLE;
+    return count;
+}
+
+START_TEST(row_statistics_stay_in_their_lanes) {
+    Lowered l = lower(chips[_i], "examples/attention.tile", NULL);
+    ck_assert_int_eq(count_shuffles(&l), 0);
+}
+
+START_TEST(a_sum_is_kept_in_parts_unless_its_loop_reads_it) {
+    const char *source =
+        "kernel k<PEEK = false>(x: f32[4, N], out y: f32[4, N]) grid(g: 1) threads(32) {\n"
+        "    var total: f32[4] = 0;\n"
+        "    for i in 0 .. N step 256 {\n"
+        "        if PEEK { y[:, i] = total; }\n"
+        "        total += sum(x[:, i +: 256], axis = 1);\n"
+        "    }\n"
+        "    y[:, 0] = total;\n"
+        "}";
+    Lowered apart = lower("gfx1100", source, NULL), whole = lower("gfx1100", source, "PEEK=true");
+    ck_assert_int_eq(count_shuffles(&apart), 0);
+    ck_assert_int_eq(count_shuffles(&whole), 5);
 }
 
 START_TEST(a_left_window_adds_a_loop_before) {
@@ -185,8 +213,8 @@ START_TEST(the_hip_keeps_the_authors_names) {
     Kernel *kernel = lower("gfx1201", "examples/attention.tile", NULL).kernel;
     Text hip = {.arena = kernel->arena};
     codegen_hip(&hip, &kernel, 1, &(CodegenOptions){0});
-    const char *const names[] = {" queries[", " acc[",  " top[", " total[",
-                                 " peak[",    " keep[", " p[",   "i32 n = "};
+    const char *const names[] = {" queries[", " acc[",  " base[", " total[",
+                                 " limit[",   " keep[", " p[",    "i32 n = "};
     for (int i = 0; i < COUNT(names); i++) assert_contains(text_string(&hip), names[i]);
     assert_contains(text_string(&hip), "__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(");
     ck_assert_ptr_null(strstr(text_string(&hip), "#include"));
@@ -198,6 +226,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, only_keys_and_values_are_stored_to_lds, 0, 6);
     tcase_add_loop_test(tests, any_chain_of_products_stays_in_registers, 0, COUNT(chips));
     tcase_add_loop_test(tests, the_steady_loop_checks_nothing, 0, COUNT(chips));
+    tcase_add_loop_test(tests, row_statistics_stay_in_their_lanes, 0, COUNT(chips));
+    tcase_add_test(tests, a_sum_is_kept_in_parts_unless_its_loop_reads_it);
     tcase_add_test(tests, a_left_window_adds_a_loop_before);
     tcase_add_loop_test(tests, each_stage_is_a_version, 1, 5);
     tcase_add_test(tests, a_depth_that_does_not_fit_is_lowered);

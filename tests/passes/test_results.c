@@ -51,6 +51,47 @@ START_TEST(a_folded_scale_may_be_huge_or_negative) {
     }
 }
 
+// The same, but the base moves only for a logit well above it. `moves` counts how often.
+static const char lazy_log_sum_exp[] =
+    "kernel k(a: f16[16, 16], b: f16[16, N], scale: f32, out y: f32[16], out moves: i32[16])\n"
+    "grid(g: 1) {\n"
+    "    var top: f32[16] = -inf;\n"
+    "    var total: f32[16] = 0;\n"
+    "    var count: i32[16] = 0;\n"
+    "    for n in 0 .. N step 16 {\n"
+    "        let s = (a @ b[:, n +: 16]) * scale;\n"
+    "        let peak = max(s, axis = 1);\n"
+    "        let record = peak > top + 2.5;\n"
+    "        let keep = where(record, exp(top - peak), 1);\n"
+    "        top = where(record, peak, top);\n"
+    "        count = where(record, count + 1, count);\n"
+    "        total = total * keep + sum(exp(s - top[:, none]), axis = 1);\n"
+    "    }\n"
+    "    y = top + log(total);\n"
+    "    moves = count;\n"
+    "}";
+
+// Row r's logits are row r of b: all 0, but for one that is r, on a trip and in a lane of its own.
+START_TEST(a_record_in_any_lane_takes_the_branch) {
+    double *identity = doubles_new((int64_t)ROWS * DEPTH),
+           *logits = doubles_new((int64_t)DEPTH * COLUMNS);
+    double expected[ROWS], expected_moves[ROWS];
+    for (int row = 0; row < ROWS; row++) {
+        identity[row * DEPTH + row] = 1;
+        logits[row * COLUMNS + 16 * (row < 12 ? 1 : row - 11) + row * 5 % 16] = row;
+        expected[row] = log(COLUMNS - 1 + exp(row));
+        expected_moves[row] = row > 2.5 ? 2 : 1;
+    }
+    Tensor *a = tensor_fill(tensor_new(ELEM_F16, SHAPE(ROWS, DEPTH)), identity);
+    Tensor *b = tensor_fill(tensor_new(ELEM_F16, SHAPE(DEPTH, COLUMNS)), logits);
+    Tensor *y = tensor_new(ELEM_F32, SHAPE(ROWS)), *moves = tensor_new(ELEM_I32, SHAPE(ROWS));
+    launch(
+        compile(chips[_i % 2], lazy_log_sum_exp, _i / 2 ? "" : "--fast-math"),
+        ARGUMENTS(TENSOR(a), TENSOR(b), tilec_real_argument("scale", 1), TENSOR(y), TENSOR(moves)));
+    assert_close(y, expected, 16 * 0x1p-21);
+    assert_close(moves, expected_moves, 0);
+}
+
 START_TEST(rounding_to_bf16_in_a_loop_keeps_every_nan) {
     static const uint32_t cases[][2] = {
         {0x7FFFFFFF, 0x7FC0}, {0xFFFFFFFF, 0x7FC0}, {0x7F800001, 0x7FC0},
@@ -109,6 +150,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("passes/results");
     TCase *tests = tcase_create("results");
     tcase_add_loop_test(tests, a_folded_scale_may_be_huge_or_negative, 0, COUNT(chips));
+    tcase_add_loop_test(tests, a_record_in_any_lane_takes_the_branch, 0, 3);
     tcase_add_loop_test(tests, rounding_to_bf16_in_a_loop_keeps_every_nan, 0, COUNT(chips));
     tcase_add_loop_test(tests, a_tile_larger_than_lds_goes_through_in_slabs, 0, COUNT(chips));
     tcase_add_loop_test(tests, staged_operands_meet_no_bank_conflicts, 0, 2 * COUNT(chips));
