@@ -46,6 +46,7 @@ help:
 	@echo 'make test             set up, build, and run every suite'
 	@echo 'make suites           only run them; ONLY=sim or ONLY=cli/test_run picks some'
 	@echo 'make test-library     the kernel library in full: mixed features, every target'
+	@echo 'make test-gpu         the library and the fuzzer on the GPU that is here'
 	@echo 'make test-sanitized   the suites under ASan and UBSan'
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
 	@echo 'make test-models      GPT-2 against PyTorch (fetches both)'
@@ -203,6 +204,7 @@ test-models: setup
 	$(DEPS)/models/bin/python tests/models/gpt2_decoding.py $(GPT2)
 
 include tests/fuzz/fuzz.mk
+include tests/gpu.mk
 
 # ---- Fuzzing the readers
 

@@ -1,5 +1,8 @@
 #include "tests/harness.h"
 
+#include "tests/pool.h"
+
+#include <errno.h>
 #include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -42,6 +45,22 @@ const char *test_format(const char *format, ...) {
     const char *text = format_list(format, arguments);
     va_end(arguments);
     return text;
+}
+
+const char *test_gpu(void) {
+    const char *name = getenv("TEST_DEVICE");
+    return name && *name ? name : NULL;
+}
+
+int test_family_count(void) {
+    return test_gpu() ? 1 : 2;
+}
+
+void test_add(TCase *cases, const TTest *test, int signal, int exit_value, int first, int end) {
+    if (test_gpu())
+        pool_add(test, first, end);
+    else
+        (_tcase_add_test)(cases, test, signal, exit_value, first, end);
 }
 
 void test_skip(const char *what, const char *reason) {
@@ -119,11 +138,12 @@ int main(void) {
     // The limit is there to end a hang, not to time anything.
     setenv("CK_DEFAULT_TIMEOUT", "300", 0);
     setenv("TILEC_CACHE_DIR", TEST_CACHE, 1);
-    setenv("CUDA_VISIBLE_DEVICES", "", 1); // or "auto" would take an NVIDIA GPU
+    if (!test_gpu()) setenv("CUDA_VISIBLE_DEVICES", "", 1); // or "auto" would take an NVIDIA GPU
     check_set_max_msg_size(16384);
     SRunner *runner = srunner_create(test_suite());
-    srunner_run_all(runner, CK_ENV);
-    int failed = srunner_ntests_failed(runner);
+    if (!test_gpu()) srunner_run_all(runner, CK_ENV);
+    int failed =
+        test_gpu() ? pool_run(program_invocation_short_name) : srunner_ntests_failed(runner);
     srunner_free(runner);
     nftw(suite_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;

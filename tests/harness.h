@@ -10,6 +10,15 @@
 // Each test_*.c defines this.
 Suite *test_suite(void);
 
+// The GPU that TEST_DEVICE names, such as "cuda", or NULL for the simulator. tests/pool.h says how
+// a suite runs there.
+const char *test_gpu(void);
+// How many families of chips there are to try: the simulator's two, or the GPU.
+int test_family_count(void);
+// All of Check's ways to add a test end in this.
+void test_add(TCase *cases, const TTest *test, int signal, int exit_value, int first, int end);
+#define _tcase_add_test(...) test_add(__VA_ARGS__) // NOLINT(bugprone-reserved-identifier)
+
 // Says that `what` is skipped, and why.
 void test_skip(const char *what, const char *reason);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/check.h"
 #include "runtime/locate.h"
+#include "tests/gpu_device.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -113,11 +114,17 @@ static int split_words(const char *text, char *words[MOST_OPTIONS]) {
     return count;
 }
 
+tilec_device *open_test_device(const char *target) {
+    tilec_device *device;
+    const char *options[] = {test_format("--target=%s", target), "--sanitize", NULL};
+    assert_ok(test_gpu() ? gpu_device_open(&device) : tilec_device_open("sim", options, &device));
+    return device;
+}
+
 Compiled *try_compile(const char *target, const char *source, const char *options) {
     Compiled *compiled = test_allocate(sizeof *compiled);
     compiled->warnings = compiled->printed = compiled->dumped = "";
-    const char *device_options[] = {test_format("--target=%s", target), "--sanitize", NULL};
-    assert_ok(tilec_device_open("sim", device_options, &compiled->device));
+    compiled->device = open_test_device(target);
     tilec_device_listen(compiled->device, keep_report, compiled);
     compiled->device->last_stats = &compiled->stats;
 
@@ -147,7 +154,8 @@ Compiled *compile(const char *target, const char *source, const char *options) {
 
 tilec_argument tensor_argument(const char *name, const Tensor *tensor) {
     DLTensor *described = test_allocate(sizeof *described);
-    *described = tensor_to_dlpack(tensor, (DLDevice){kDLCPU, 0});
+    *described =
+        tensor_to_dlpack(tensor, (DLDevice){test_gpu() ? gpu_device_host_memory() : kDLCPU, 0});
     return tilec_tensor_argument(name, described);
 }
 

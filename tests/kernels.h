@@ -1,4 +1,4 @@
-// Compiling and launching kernels in the simulator, with the sanitizer on.
+// Compiling and launching kernels in the simulator, with the sanitizer on, or on test_gpu().
 // All that these functions make lasts until the test ends.
 #ifndef TILEC_TESTS_KERNELS_H
 #define TILEC_TESTS_KERNELS_H
@@ -37,6 +37,8 @@ typedef struct {
     SimStats stats; // of the last launch
 } Compiled;
 
+// The simulator as `target`, or test_gpu() whatever the target. Either takes host memory.
+tilec_device *open_test_device(const char *target);
 // `source` is a program, or a path that ends in .tile. `options` are separated by spaces, such as
 // "-DBM=64 --fast-math"; --stats and --no-sanitize go to the device. The passes run at the launch.
 Compiled *try_compile(const char *target, const char *source, const char *options);

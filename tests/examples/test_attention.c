@@ -137,7 +137,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, matches_float64, 0, COUNT(settings));
     suite_add_tcase(suite, cases);
     TCase *newer = tcase_create("clang-22");
-    tcase_add_loop_test(newer, matches_float64_through_clang_22, 0, 2);
+    if (!test_gpu()) tcase_add_loop_test(newer, matches_float64_through_clang_22, 0, 2);
     suite_add_tcase(suite, newer);
     return suite;
 }

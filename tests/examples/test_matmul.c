@@ -107,10 +107,10 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("matmul.tile");
     TCase *cases = tcase_create("matmul");
     tcase_add_loop_test(cases, matches_float64, 0, COUNT(settings));
-    tcase_add_loop_test(cases, rows_past_4_gib_do_not_wrap, 0, 2);
+    tcase_add_loop_test(cases, rows_past_4_gib_do_not_wrap, 0, test_family_count());
     suite_add_tcase(suite, cases);
     TCase *newer = tcase_create("clang-22");
-    tcase_add_loop_test(newer, matches_float64_through_clang_22, 0, 2);
+    if (!test_gpu()) tcase_add_loop_test(newer, matches_float64_through_clang_22, 0, 2);
     suite_add_tcase(suite, newer);
     return suite;
 }

@@ -32,7 +32,7 @@ bool is_verbose_run(void) {
 }
 
 bool is_wide_run(void) {
-    return getenv("TEST_WIDE");
+    return getenv("TEST_WIDE") || test_gpu();
 }
 
 static void show_warning(void *context, tilec_report_kind kind, const char *text) {
@@ -40,10 +40,8 @@ static void show_warning(void *context, tilec_report_kind kind, const char *text
     if (kind == TILEC_REPORT_WARNING) printf("%s", text);
 }
 
-tilec_device *open_simulator(const char *target) {
-    tilec_device *device;
-    const char *options[] = {test_format("--target=%s", target), "--sanitize", NULL};
-    assert_ok(tilec_device_open("sim", options, &device));
+tilec_device *open_attention_device(const char *target) {
+    tilec_device *device = open_test_device(target);
     if (is_verbose_run()) tilec_device_listen(device, show_warning, NULL);
     return device;
 }
@@ -335,7 +333,7 @@ void attention_run(Attention *a) {
 }
 
 Attention *check_scenario(const char *target, Scenario scenario) {
-    tilec_device *device = open_simulator(target);
+    tilec_device *device = open_attention_device(target);
     Attention *attention = attention_new(device, scenario);
     attention_run(attention);
     attention_verify(attention);

@@ -54,8 +54,8 @@ typedef struct {
     tilec_fmha_options options;
 } Attention;
 
-// With the sanitizer on.
-tilec_device *open_simulator(const char *target);
+// As open_test_device.
+tilec_device *open_attention_device(const char *target);
 Attention *attention_new(tilec_device *device, Scenario scenario);
 void attention_give_workspace(Attention *attention, tilec_fmha_pass pass);
 void attention_run(Attention *attention);
@@ -69,7 +69,7 @@ DLTensor *as_dlpack(const Tensor *tensor);
 // Adds a case named gfx1100 (family 0) or gfx1201. Its tests get that name from family_target.
 TCase *family_case(Suite *suite, int family);
 const char *family_target(void);
-// Whether `make test-library` runs the suite, and so wants every case on both families.
+// Whether `make test-library` or a GPU runs the suite, and so wants every case on every family.
 bool is_wide_run(void);
 // With TEST_SHOW_ERRORS set, each result's error and the compiler's warnings are printed.
 bool is_verbose_run(void);

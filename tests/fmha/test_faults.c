@@ -75,7 +75,7 @@ static Tensor *spread_out(const Tensor *tensor, int axis, int64_t stride) {
 START_TEST(rows_far_apart) {
     Scenario scenario = {"far rows", RUN_BOTH_WAYS,          ONE_HEAD,           .queries = 6,
                          .keys = 6,  .storage = STORED_BHND, .tile_queries = 16, .tile_keys = 16};
-    Attention *a = attention_new(open_simulator(family_target()), scenario);
+    Attention *a = attention_new(open_attention_device(family_target()), scenario);
 #define SPREAD(name) (a->options.name = as_dlpack(a->name = spread_out(a->name, 2, (1 << 30) + 16)))
     SPREAD(q), SPREAD(k), SPREAD(v), SPREAD(o), SPREAD(dout), SPREAD(dq), SPREAD(dk), SPREAD(dv);
     attention_run(a);
@@ -86,7 +86,7 @@ START_TEST(rows_far_apart) {
 START_TEST(a_page_past_2_to_the_32_elements) {
     enum { PAGE = 16, HEAD_SIZE = 16, FIRST_PAGE = (1 << 24) + 1 };
     Scenario scenario = {"far pages", RUN_DECODE, ONE_HEAD, .page_size = PAGE};
-    Attention *a = attention_new(open_simulator(family_target()), scenario);
+    Attention *a = attention_new(open_attention_device(family_target()), scenario);
     const DLTensor **caches[] = {&a->options.k, &a->options.v};
     for (int i = 0; i < 2; i++) {
         int64_t pages = (*caches[i])->shape[0], page_bytes = 2L * PAGE * HEAD_SIZE;
@@ -103,7 +103,7 @@ START_TEST(a_page_past_2_to_the_32_elements) {
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("fmha/faults");
-    for (int family = 0; family < 2; family++) {
+    for (int family = 0; family < test_family_count(); family++) {
         TCase *tests = family_case(suite, family);
         tcase_add_loop_test(tests, a_reported_case_matches_float64, 0, COUNT(cases));
         tcase_add_loop_test(tests, an_odd_head_size_fills_its_output, 0, COUNT(odd_head_sizes));

@@ -75,7 +75,7 @@ START_TEST(a_feature_matches_float64) {
 Suite *test_suite(void) {
     static const int turns[] = {0, 12, 20, 29, 36, 45, COUNT(features)};
     Suite *suite = suite_create("fmha/features");
-    for (int family = 0; family < 2; family++) {
+    for (int family = 0; family < test_family_count(); family++) {
         TCase *tests = family_case(suite, family);
         for (int turn = 0; turn + 1 < COUNT(turns); turn++)
             if (is_wide_run() || turn % 2 == family)

@@ -28,7 +28,7 @@ START_TEST(decoding_many_queries_matches_float64) {
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("fmha/head_sizes");
-    for (int family = 0; family < 2; family++) {
+    for (int family = 0; family < test_family_count(); family++) {
         TCase *tests = family_case(suite, family);
         if (is_wide_run() || family)
             tcase_add_loop_test(tests, decoding_many_queries_matches_float64, 0, 1 + is_wide_run());

@@ -6,7 +6,7 @@
 #define SMALL_TILES .tile_queries = 16, .tile_keys = 16
 
 static Attention *new_call(Scenario scenario) {
-    return attention_new(open_simulator("gfx1100"), scenario);
+    return attention_new(open_attention_device("gfx1100"), scenario);
 }
 
 static void expect_refusal(tilec_error *error, const char *cause) {
@@ -81,7 +81,7 @@ START_TEST(a_refused_backward_pass_writes_nothing) {
 }
 
 static size_t workspace_for(tilec_fmha_pass pass, int64_t length, bool atomic) {
-    tilec_device *device = open_simulator("gfx1100");
+    tilec_device *device = open_attention_device("gfx1100");
     const int64_t long_shape[] = {2, length, 8, 64}, short_shape[] = {2, 1, 8, 64};
     DLTensor k = tilec_tensor(device, NULL, "f16", 4, long_shape), q = k;
     if (pass == TILEC_FMHA_DECODE) q.shape = (int64_t *)short_shape;
@@ -112,7 +112,7 @@ START_TEST(hidden_tiles_are_skipped) {
         scenario.mask = SPREAD_FULL;
     else
         scenario.window = true, scenario.left = 0, scenario.right = -1;
-    Attention *a = attention_new(open_simulator(_i ? "gfx1201" : "gfx1100"), scenario);
+    Attention *a = attention_new(open_attention_device(_i ? "gfx1201" : "gfx1100"), scenario);
     const double *values = tensor_values(a->v);
     for (int i = 16 * 16; i < 48 * 16; i++) tensor_set(a->v, i, (Scalar){.f = NAN});
     attention_run(a);
@@ -136,7 +136,7 @@ static void assert_independent(const double *first, const double *second, int co
 START_TEST(dropout_follows_the_seed_and_the_offset) {
     enum { ROW = 72, HEAD = 56 * ROW, COMPARED = 2 * HEAD };
     Attention *a =
-        attention_new(open_simulator("gfx1201"), (Scenario){.dropout_p = 0.3, SMALL_TILES});
+        attention_new(open_attention_device("gfx1201"), (Scenario){.dropout_p = 0.3, SMALL_TILES});
     const double *mask = mask_drawn(a);
     ck_assert_mem_eq(mask_drawn(a), mask, sizeof(double) * 4 * HEAD);
     const int shifts[] = {1, ROW, HEAD, 2 * HEAD};
@@ -164,7 +164,7 @@ static void *call_forward(void *attention) {
 }
 
 START_TEST(threads_share_a_device) {
-    tilec_device *device = open_simulator("gfx1100");
+    tilec_device *device = open_attention_device("gfx1100");
     Attention *calls[4];
     pthread_t threads[COUNT(calls)];
     for (int i = 0; i < COUNT(calls); i++)
@@ -200,7 +200,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, dropout_follows_the_seed_and_the_offset);
     tcase_add_test(tests, gradients_do_not_depend_on_the_order_of_waves);
     tcase_add_test(tests, threads_share_a_device);
-    tcase_add_test(tests, the_example_runs_anywhere);
+    if (!test_gpu()) tcase_add_test(tests, the_example_runs_anywhere);
     suite_add_tcase(suite, tests);
     return suite;
 }

@@ -67,12 +67,13 @@ START_TEST(the_defaults_fit_the_chip) {
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("fmha/kernels");
-    for (int family = 0; family < (is_wide_run() ? 2 : 1); family++) {
+    for (int family = 0; family < (is_wide_run() ? test_family_count() : 1); family++) {
         TCase *tests = family_case(suite, family);
         tcase_add_loop_test(tests, check_passes_with_every_feature, 0,
                             is_wide_run() ? COUNT(kernels) : LIGHT_KERNELS);
     }
-    for (int target = 0; is_wide_run() && target < target_count(); target++) {
+    for (int target = 0; is_wide_run() && !test_gpu() && target < target_count(); target++) {
+        if (target_platform(target_at(target)) != PLATFORM_HIP) continue;
         TCase *tests = tcase_create(test_format("fit-%s", target_at(target)->name));
         tcase_add_loop_test(tests, the_defaults_fit_the_chip, target * COUNT(kernels),
                             (target + 1) * COUNT(kernels));

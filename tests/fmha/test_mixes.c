@@ -157,7 +157,7 @@ Suite *test_suite(void) {
     TCase *lists = tcase_create("lists");
     tcase_add_loop_test(lists, every_pair_meets, 0, COUNT(mixes));
     suite_add_tcase(suite, lists);
-    for (int family = 0; family < 2; family++) {
+    for (int family = 0; family < test_family_count(); family++) {
         TCase *tests = family_case(suite, family);
         for (int i = 0; i < COUNT(mixes); i++) {
             Case cases[MOST_CASES];

@@ -23,6 +23,14 @@ typedef struct {
     Totals totals;
 } Progress;
 
+static int count_places(bool passes_only) {
+    return trial_gpu() && !passes_only ? 1 : COUNT(targets);
+}
+
+static const char *place_at(bool passes_only, int index) {
+    return trial_gpu() && !passes_only ? trial_gpu() : targets[index];
+}
+
 // Returns how many programs have ended for this reason.
 static int count_reason(Progress *p, const Trial *trial, uint64_t seed) {
     Reason reason = {trial_reason(p->arena, trial), trial->verdict, 1, seed};
@@ -49,9 +57,10 @@ static void run_program(Progress *p, uint64_t seed) {
     Sample *sample = sample_generate(arena, seed);
     const char *source = sample_source(arena, sample), *target = NULL;
     Trial trial, worst = {.verdict = VERDICT_PASSED};
-    for (int i = 0; i < COUNT(targets) && worst.verdict < VERDICT_INVALID; i++) {
-        runner_try(&p->runner, targets[i], source, &trial);
-        if (trial.verdict > worst.verdict) worst = trial, target = targets[i];
+    bool passes_only = p->campaign->passes_only;
+    for (int i = 0; i < count_places(passes_only) && worst.verdict < VERDICT_INVALID; i++) {
+        runner_try(&p->runner, place_at(passes_only, i), source, &trial);
+        if (trial.verdict > worst.verdict) worst = trial, target = place_at(passes_only, i);
     }
     p->totals.programs[worst.verdict]++;
     p->totals.fast_variants += trial.took_fast_variant;
@@ -69,8 +78,10 @@ static void run_program(Progress *p, uint64_t seed) {
 
 static void summarise(const Progress *p, int done) {
     FILE *log = p->campaign->log;
-    fprintf(log, "%d programs on %s and %s, %d in the fast variant:", done, targets[0], targets[1],
-            p->totals.fast_variants);
+    fprintf(log, "%d programs on", done);
+    for (int i = 0; i < count_places(p->campaign->passes_only); i++)
+        fprintf(log, "%s %s", i ? " and" : "", place_at(p->campaign->passes_only, i));
+    fprintf(log, ", %d in the fast variant:", p->totals.fast_variants);
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
         fprintf(log, "%s %d %s", verdict ? "," : "", p->totals.programs[verdict],
                 verdict_names[verdict]);
@@ -113,11 +124,12 @@ Totals campaign_run(const Campaign *campaign) {
 
 bool campaign_replay(const char *source, FILE *log) {
     bool passed = true;
-    for (int i = 0; i < COUNT(targets); i++) {
+    for (int i = 0; i < count_places(false); i++) {
         Trial trial;
-        trial_run(targets[i], source, false, &trial);
+        trial_run(place_at(false, i), source, false, &trial);
         if (trial.verdict == VERDICT_PASSED) continue;
-        fprintf(log, "%s on %s:\n%s", verdict_names[trial.verdict], targets[i], trial.message);
+        fprintf(log, "%s on %s:\n%s", verdict_names[trial.verdict], place_at(false, i),
+                trial.message);
         passed = false;
     }
     return passed;

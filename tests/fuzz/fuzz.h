@@ -59,6 +59,8 @@ typedef struct {
     char message[4000];
 } Trial;
 
+// The GPU that TEST_DEVICE names, or NULL. It then takes the place of every target.
+const char *trial_gpu(void);
 // Runs in this process. With `passes_only` it stops before comgr, which takes most of the time.
 void trial_run(const char *target, const char *source, bool passes_only, Trial *trial);
 // The first line of the message, without places and numbers.

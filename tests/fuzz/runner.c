@@ -72,8 +72,11 @@ void runner_try(Runner *runner, const char *target, const char *source, Trial *t
     snprintf(request.target, sizeof request.target, "%s", target);
     if (send_all(runner->socket, &request, sizeof request) &&
         send_all(runner->socket, source, request.length) &&
-        receive_all(runner->socket, trial, sizeof *trial))
+        receive_all(runner->socket, trial, sizeof *trial)) {
+        // A kernel's fault spoils the process's context.
+        if (trial_gpu() && trial->verdict != VERDICT_PASSED) stop(runner);
         return;
+    }
     int status = stop(runner);
     *trial = (Trial){.verdict = VERDICT_FAILED};
     snprintf(trial->message, sizeof trial->message, "crash: %s\n",

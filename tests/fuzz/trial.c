@@ -4,6 +4,7 @@
 #include "passes/passes.h"
 #include "runtime/bind.h"
 #include "runtime/check.h"
+#include "runtime/locate.h"
 #include "support/basics.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -125,17 +126,29 @@ static tilec_error *translate(Arena *arena, void *context) {
     return NULL;
 }
 
+const char *trial_gpu(void) {
+    return variable_value("TEST_DEVICE");
+}
+
+static tilec_error *open_device(const char *target, tilec_device **device) {
+    if (trial_gpu()) target = variable_value("TEST_TARGET");
+    char chip[64];
+    snprintf(chip, sizeof chip, "--target=%s", target ? target : "");
+    if (trial_gpu())
+        return tilec_device_open(trial_gpu(), (const char *[]){target ? chip : NULL, NULL}, device);
+    const char *options[] = {chip, "--sanitize", "--step-limit=20000000", NULL};
+    return tilec_device_open("sim", options, device);
+}
+
 static tilec_error *compile_and_compare(const char *target, const char *source, Trial *trial) {
-    char settings[256], chip[64];
+    char settings[256];
     snprintf(settings, sizeof settings, "%.*s", (int)strcspn(source, "\n"), source);
-    snprintf(chip, sizeof chip, "--target=%s", target);
     const char *options[3] = {0}, **next = options;
     if (strstr(settings, "fast-math")) *next++ = "--fast-math";
     if (strstr(settings, "variant=general")) *next = "--variant=general";
 
-    const char *device_options[] = {chip, "--sanitize", "--step-limit=20000000", NULL};
     tilec_device *device;
-    TRY(tilec_device_open("sim", device_options, &device));
+    TRY(open_device(target, &device));
     Launch launch = {.settings = settings, .trial = trial};
     device->simulation.seed = setting(&launch, "seed"); // the order in which waves take turns
     tilec_error *error = tilec_compile_string(device, source, options, &launch.kernel);

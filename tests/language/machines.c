@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 const char *machine_name(int machine) {
-    return machine == GFX11 ? "gfx1100" : machine == GFX12 ? "gfx1201" : "the interpreter";
+    if (machine == INTERPRETER) return "the interpreter";
+    return test_gpu() ? test_gpu() : machine ? "gfx1201" : "gfx1100";
 }
 
 static void run_interpreter(tilec_kernel *kernel, const tilec_argument *arguments, int count) {

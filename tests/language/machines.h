@@ -7,7 +7,11 @@
 
 #include <math.h>
 
-enum { GFX11, GFX12, CHIPS, INTERPRETER = CHIPS, MACHINES };
+// Machines are numbered: gfx11 and gfx12, or the GPU alone, and then the interpreter.
+enum { MOST_CHIPS = 2 };
+#define CHIPS test_family_count()
+#define INTERPRETER CHIPS
+#define MACHINES (CHIPS + 1)
 
 const char *machine_name(int machine);
 // The program has one kernel. Fails the test on any error.

@@ -189,7 +189,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, quantised_product_with_a_partial_tile, 0, CHIPS);
     tcase_add_loop_test(tests, reused_lds_under_any_wave_order, 0, 2 * CHIPS);
     tcase_add_loop_test(tests, offsets_do_not_wrap, 0, CHIPS);
-    tcase_add_loop_test(tests, lds_overflow_lists_the_buffers, 0, CHIPS);
+    if (!test_gpu()) tcase_add_loop_test(tests, lds_overflow_lists_the_buffers, 0, CHIPS);
     tcase_add_loop_test(tests, attention, 0, COUNT(attentions) * CHIPS);
     suite_add_tcase(suite, tests);
     return suite;

@@ -7,8 +7,8 @@ typedef struct {
     Elem left, right;
     double left_scale, right_scale; // chosen so that f16 could not hold the values
     int depth;
-    const char *options;            // of dot
-    const char *instruction[CHIPS]; // NULL for none
+    const char *options;                 // of dot
+    const char *instruction[MOST_CHIPS]; // NULL for none
 } Kind;
 
 #define BOTH(name)                                                                                 \
@@ -75,7 +75,7 @@ START_TEST(every_kind_of_operand) {
         for (int i = 0; i < M * N; i++) expected[i] += high[i];
     }
     assert_close(c, expected, 0);
-    if (machine == INTERPRETER) return;
+    if (machine == INTERPRETER || test_gpu()) return;
     const char *listing =
         emit(compile(machine_name(machine), source, "--variant=fast"), "asm", NULL);
     if (kind->instruction[machine])

@@ -82,9 +82,10 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("library: defaults");
     for (int i = 0, count = list_kernels(examples); i < count; i++) {
         TCase *cases = tcase_create(examples[i].path);
-        tcase_add_loop_test(cases, reaches_the_code_generator, i, i + 1);
-        if (is_wide()) {
-            tcase_add_loop_test(cases, passes_tilec_check, 2 * i, 2 * i + 2);
+        if (!test_gpu()) tcase_add_loop_test(cases, reaches_the_code_generator, i, i + 1);
+        if (is_wide())
+            tcase_add_loop_test(cases, passes_tilec_check, 2 * i, 2 * i + test_family_count());
+        if (is_wide() && !test_gpu()) {
             tcase_add_loop_test(cases, fits_without_spills, COUNT(targets) * i,
                                 COUNT(targets) * (i + 1));
         }

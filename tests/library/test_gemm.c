@@ -153,8 +153,8 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("library: products");
     TCase *cases = tcase_create("gemm");
     tcase_add_loop_test(cases, matches_float64, 0, trial_count(levels));
-    tcase_add_loop_test(cases, more_splits_than_steps_give_zeroes, 0, 2);
-    tcase_add_loop_test(cases, int8_sums_are_exact_or_saturate, 0, 2);
+    tcase_add_loop_test(cases, more_splits_than_steps_give_zeroes, 0, test_family_count());
+    tcase_add_loop_test(cases, int8_sums_are_exact_or_saturate, 0, test_family_count());
     tcase_add_test(cases, an_unknown_choice_is_refused);
     suite_add_tcase(suite, cases);
     return suite;

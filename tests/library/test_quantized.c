@@ -170,8 +170,8 @@ Suite *test_suite(void) {
     TCase *cases = tcase_create("quantized");
     tcase_add_loop_test(cases, gemm_matches_float64, 0, trial_count(gemm_levels));
     tcase_add_loop_test(cases, gemv_matches_float64, 0, trial_count(gemv_levels));
-    tcase_add_loop_test(cases, q4_0_with_a_partial_tile, 0, 2);
-    tcase_add_loop_test(cases, every_mxfp4_exponent_is_exact, 0, 2);
+    tcase_add_loop_test(cases, q4_0_with_a_partial_tile, 0, test_family_count());
+    tcase_add_loop_test(cases, every_mxfp4_exponent_is_exact, 0, test_family_count());
     suite_add_tcase(suite, cases);
     return suite;
 }

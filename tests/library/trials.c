@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_TRIALS = 256, CANDIDATES = 200, TARGETS = 2, MOST_GIVEN = 16 };
+enum { MOST_TRIALS = 256, CANDIDATES = 200, MOST_GIVEN = 16 };
 
 typedef struct {
     Trial trials[MOST_TRIALS];
@@ -14,7 +14,7 @@ typedef struct {
 } Plan;
 
 bool is_wide(void) {
-    return getenv("TEST_WIDE");
+    return getenv("TEST_WIDE") || test_gpu();
 }
 
 // Counts the pairs of values that meet for the first time in the trial.
@@ -69,17 +69,17 @@ static void make_plan(Plan *plan, const int *levels) {
 int trial_count(const int *levels) {
     Plan plan = {0};
     make_plan(&plan, levels);
-    return is_wide() ? TARGETS * plan.count : plan.count;
+    return is_wide() ? test_family_count() * plan.count : plan.count;
 }
 
 Trial plain_trial(int index) {
-    return (Trial){.target = index % TARGETS ? "gfx1201" : "gfx1100"};
+    return (Trial){.target = index % 2 ? "gfx1201" : "gfx1100"};
 }
 
 Trial trial_at(const int *levels, int index) {
     Plan plan = {0};
     make_plan(&plan, levels);
-    Trial trial = plan.trials[is_wide() ? index / TARGETS : index];
+    Trial trial = plan.trials[is_wide() ? index / test_family_count() : index];
     trial.target = plain_trial(index).target;
     return trial;
 }

@@ -13,7 +13,7 @@ typedef struct {
     int level[MOST_FEATURES];
 } Trial;
 
-// Whether `make test-library` is running.
+// Whether `make test-library` or `make test-gpu` is running.
 bool is_wide(void);
 
 // The plain kernel and each value of each feature alone, on gfx1100 and gfx1201 in turn.

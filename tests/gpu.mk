@@ -1,0 +1,8 @@
+# Testing on a real GPU: make test-gpu, or only some of it with ONLY='fmha fuzz'.
+GPU_SUITES := $(foreach folder,fmha library examples language,$(filter $(BUILD)/tests/$(folder)/%,$(SUITES)))
+
+.PHONY: gpu-tests test-gpu
+gpu-tests: $(BUILD)/tilec $(BUILD)/tilec-fuzz $(GPU_SUITES)
+test-gpu: setup
+	@$(MAKE) -s $(PARALLEL) gpu-tests
+	@TILEC_CACHE_DIR=$(TEST_CACHE) tests/gpu.sh $(BUILD) $(ONLY)
