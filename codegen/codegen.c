@@ -25,7 +25,9 @@ static const Dialect dialects[] = {
              "clang -x hip -O3 -fwrapv -nogpuinc -nogpulib --offload-device-only --offload-arch=",
          .primitives = radeon,
          .primitives_size = sizeof radeon,
-         .attributes = "__attribute__((global, amdgpu_flat_work_group_size(%d, %d)))",
+         // Pairing LDS accesses shortens their offsets, which then take an addition on every trip.
+         .attributes = "__attribute__((global, target(\"no-load-store-opt\"), "
+                       "amdgpu_flat_work_group_size(%d, %d)))",
          .lds = "static __attribute__((shared, aligned(128))) u8 lds[%d];",
          .wraps = true},
     [PLATFORM_CUDA] =

@@ -117,14 +117,9 @@ Op *lower_deferred_difference(Lowerer *l, const Op *op) {
 
 // Rounding to bf16 is an integer addition, which a NaN's payload could carry out of. One test of
 // the whole tile costs less than guarding each element.
-Op *lower_to_bf16(Lowerer *l, const Op *op) {
-    Builder *b = &l->b;
-    Op *x = mapped(&l->lowered, op->args[0]);
-    int count = register_count(x);
-    if (count < WORTH_ONE_TEST) return build_convert(b, x, ELEM_BF16);
-    Op *is_nan = build_binary(b, OP_NE, x, x);
+static Op *round_as_integers(Builder *b, Op *x) {
     Op *var = build_var(b, "tamed", x);
-    Builder inside = in_case(b, any_in_wave(b, is_nan));
+    Builder inside = in_case(b, any_in_wave(b, build_binary(b, OP_NE, x, x)));
     // Not the comparisons above, whose results would then each have to be kept.
     Op *again = build(&inside, OP_FRESH, x->type, x, NULL, NULL);
     Op *nan_again = build_binary(&inside, OP_NE, again, again);
@@ -132,4 +127,46 @@ Op *lower_to_bf16(Lowerer *l, const Op *op) {
     Op *result = build_convert(b, build_get(b, var), ELEM_BF16);
     result->tame = true;
     return result;
+}
+
+static Op *bitcast(Builder *b, Op *x, Elem elem) {
+    return build(b, OP_BITCAST, type_with_elem(x->type, elem), x, NULL, NULL);
+}
+
+// 65536 x - round(65535 x) is x rounded to 8 bits, ties to even, by two instructions that can each
+// issue in pairs. It loses the sign of a zero, cuts a denormal short, and overflows for huge values,
+// which a wave that has any rounds the usual way.
+static Op *round_as_floats(Builder *b, Op *x) {
+    Op *most = build_binary(b, OP_MUL, x, build_f32(b, -65535));
+    Op *shift = build_fill(b, build_f32(b, 65536), register_count(x));
+    Op *var = build_var(b, "rounded", build(b, OP_FMA, x->type, x, shift, most));
+    Op *largest = build(b, OP_COMBINE, registers_type(ELEM_F32, 1), build_unary(b, OP_ABS, x), NULL, NULL);
+    largest->combine = OP_MAX;
+    Builder inside = in_case(b, any_lane(b, OP_LE, build_f32(b, 0x1p111F), build_first(b, largest)));
+    build_set(&inside, var, build_convert(&inside, build_convert(&inside, x, ELEM_BF16), ELEM_F32));
+    Op *bits = bitcast(b, build_get(b, var), ELEM_U32);
+    bits = build_binary(b, OP_SHR, bits, build_const(b, ELEM_U32, (Scalar){.i = 16}));
+    return bitcast(b, build_convert(b, bits, ELEM_U16), ELEM_BF16);
+}
+
+// Nothing that is left of a product tells the signs of its operands' zeros.
+static bool is_only_multiplied(const Lowerer *l, const Op *op) {
+    const Place *place = place_of(&l->order, op);
+    for (int at = place->position + 1; place->uses == 1 && at < l->order.ops.count; at++) {
+        const Op *user = l->order.ops.items[at];
+        for (int i = 0; i < user->arg_count; i++) {
+            if (user->args[i] != op) continue;
+            if (user->code == OP_RELAYOUT) return is_only_multiplied(l, user);
+            return user->code == OP_PRODUCT && i < 2;
+        }
+    }
+    return false;
+}
+
+Op *lower_to_bf16(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    Op *x = mapped(&l->lowered, op->args[0]);
+    if (register_count(x) < WORTH_ONE_TEST) return build_convert(b, x, ELEM_BF16);
+    bool as_floats = b->kernel->fast_math && is_only_multiplied(l, op);
+    return as_floats ? round_as_floats(b, x) : round_as_integers(b, x);
 }
