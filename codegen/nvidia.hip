@@ -63,6 +63,7 @@ template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
 }
 DEVICE bool any_lane(bool x) { return __any_sync(~0u, x); }
 template <class T> DEVICE T fresh(T x) { return x; }
+DEVICE void side_by_side(f32 *, const f32 *) {}
 DEVICE void hold() { asm volatile(""); }
 
 DEVICE void full_barrier() { __syncthreads(); }

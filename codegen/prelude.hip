@@ -50,7 +50,11 @@ template <int N, class T> DEVICE T sum(const T *x) {
     } else {
         // Two chains, which can issue in pairs.
         T chains[2] = {x[0], x[1]};
-        EACH(i, N - 2) chains[i % 2] = add(chains[i % 2], x[i + 2]);
+        EACH(i, N - 2) {
+            if constexpr (same<T, f32> && N >= 16 && N % 2 == 0)
+                if (i % 2 == 0) side_by_side(chains, x + i + 2);
+            chains[i % 2] = add(chains[i % 2], x[i + 2]);
+        }
         return add(chains[0], chains[1]);
     }
 }

@@ -14,10 +14,13 @@
 //     for i: await copy i; barrier; copy(i + 2); compute with buffer[i % 3]
 //
 // Loads for trips past the end are guarded off, so any trip count is right.
+#include "ir/family.h"
 #include "passes/lds.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 #include "support/basics.h"
+
+#include <math.h>
 
 enum { MAX_VERSIONS = 16 };
 
@@ -92,11 +95,15 @@ static void set_versions(const Pipeliner *p, int versions) {
     }
 }
 
-static double missing_waves(const Pipeliner *p, int versions) {
+// Waves on a SIMD, as far as more of them help.
+static double useful_waves(const Pipeliner *p, int versions) {
+    const Kernel *kernel = p->kernel;
+    const Target *target = kernel->target;
     set_versions(p, versions);
     place_buffers(p->kernel);
-    return target_missing_waves(p->kernel->target, p->kernel->threads / LANES,
-                                p->kernel->lds_bytes);
+    int each = round_up(MAX_REGISTERS - kernel->spare_registers, target->register_granule);
+    int most = min_int(target->registers_per_simd / each, 2 * target->family->enough_waves);
+    return fmin(target_resident_waves(target, kernel->threads / LANES, kernel->lds_bytes), most);
 }
 
 // Storing at the top of the trip keeps the buffers in use for all of it.
@@ -114,7 +121,7 @@ static bool fits_all_trip(const Pipeliner *p) {
 static int choose_versions(Pipeliner *p) {
     // At depth 2, the second version only saves a barrier, which is not worth fewer waves.
     p->in_place = false;
-    if (p->loop->stages == 2 && !p->copies_any && missing_waves(p, 2) > missing_waves(p, 1) &&
+    if (p->loop->stages == 2 && !p->copies_any && useful_waves(p, 2) < useful_waves(p, 1) &&
         fits_all_trip(p))
         return 1;
     int versions = min_int(p->loop->stages, MAX_VERSIONS), needed = 0;
