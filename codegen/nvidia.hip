@@ -131,33 +131,31 @@ struct Window {
     bool open;
 };
 DEVICE Window window(const void *tensor, i64 base = 0, bool open = true) { return {(u8 *)tensor + base, open}; }
-DEVICE u8 *place_in(Window w, i32 offset) { return w.corner + u32(offset); }
-DEVICE u8 *place_in(Window w, i64 offset) { return w.corner + offset; }
+
 
 template <int Bytes> struct Raw { using type = Vector<u32, Bytes / 4>; };
 template <> struct Raw<1> { using type = u8; };
 template <> struct Raw<2> { using type = u16; };
-template <int Bytes> DEVICE auto load_bytes(Window w, i32 offset, bool mask) {
+template <int Bytes> DEVICE auto load_bytes(Window w, i64 offset, bool mask) {
     typename Raw<Bytes>::type all = {};
-    if (mask & w.open) all = *(decltype(all) *)place_in(w, offset);
+    if (mask & w.open) all = *(decltype(all) *)(w.corner + offset);
     return all;
 }
-template <class All> DEVICE void store_bytes(All all, Window w, i32 offset, bool mask) {
+template <class All> DEVICE void store_bytes(All all, Window w, i64 offset, bool mask) {
     using Type = typename Raw<sizeof all>::type;
-    if (mask & w.open) *(Type *)place_in(w, offset) = bits<Type>(all);
+    if (mask & w.open) *(Type *)(w.corner + offset) = bits<Type>(all);
 }
 
 // Starts a copy to LDS, of zeros where the source is masked.
-template <int Bytes, class Offset>
-DEVICE void copy(u8 *buffer, i32 to, bool wanted, Window w, Offset from, bool mask = true) {
+template <int Bytes> DEVICE void copy(u8 *buffer, i32 to, bool wanted, Window w, i64 from, bool mask = true) {
     u32 target = lds_address(buffer, to), skipped = !(mask & w.open);
     if (!wanted) return;
     if constexpr (Bytes == 16)
         asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}"
-                     :: "r"(target), "l"(place_in(w, from)), "r"(skipped) : "memory");
+                     :: "r"(target), "l"(w.corner + from), "r"(skipped) : "memory");
     else
         asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, p;}"
-                     :: "r"(target), "l"(place_in(w, from)), "r"(skipped), "n"(Bytes) : "memory");
+                     :: "r"(target), "l"(w.corner + from), "r"(skipped), "n"(Bytes) : "memory");
 }
 DEVICE void close_batch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Left> DEVICE void await_batches() { asm volatile("cp.async.wait_group %0;" :: "n"(Left) : "memory"); }
@@ -167,6 +165,14 @@ template <bool Global, class T> DEVICE T fetch_add(T *place, T x) {
         return atomicAdd((u64 *)place, u64(x));
     else
         return atomicAdd(place, x);
+}
+template <int N> DEVICE void add_vector(const f32 *x, Window w, i64 offset, bool mask = true) {
+    if (!(mask & w.open)) return;
+    if constexpr (N == 2)
+        asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" :: "l"(w.corner + offset), "f"(x[0]), "f"(x[1]) : "memory");
+    else
+        asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};"
+                     :: "l"(w.corner + offset), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]) : "memory");
 }
 template <bool Global> DEVICE bool exchange_if(u32 *place, u32 &seen, u32 wanted) {
     u32 expected = seen;

@@ -127,10 +127,12 @@ DEVICE void write(const T *x, void *memory, Offset offset, bool mask = true) {
     if (mask) ((Cell<N, T> *)((u8 *)memory + offset))->all = join<N>(x);
 }
 
-template <int N, class T> DEVICE void load(T *x, Window w, i32 offset, bool mask = true) {
+template <int N, class T, class Offset>
+DEVICE void load(T *x, Window w, Offset offset, bool mask = true) {
     split<N>(x, load_bytes<N * sizeof(T)>(w, offset, mask));
 }
-template <int N, class T> DEVICE void store(const T *x, Window w, i32 offset, bool mask = true) {
+template <int N, class T, class Offset>
+DEVICE void store(const T *x, Window w, Offset offset, bool mask = true) {
     store_bytes(join<N>(x), w, offset, mask);
 }
 

@@ -142,7 +142,7 @@ static void emit_transfer(Emitter *e, const Op *op) {
     const char *where = global ? e->arguments[memory->argument] : e->buffers[memory->number];
     const char *place = arena_printf(e->arena, "%s%s", value_at(e, offsets, "r"),
                                      optional(e, op->args[TRANSFER_MASKS]));
-    if (op->code == OP_WRITE_ADD) {
+    if (op->code == OP_WRITE_ADD && op->index == 1) {
         *e->needs_extras = true;
         emit_line(e, "EACH(r, %d) tl::atomic_add<%s>(%s, %s, %s);", count_of(offsets),
                   global ? "true" : "false", value_at(e, op->args[TRANSFER_VALUE], "r"), where,
@@ -151,8 +151,10 @@ static void emit_transfer(Emitter *e, const Op *op) {
     }
     const char *registers = reads ? declare(e, op, arena_printf(e->arena, "%s_part", where))
                                   : array_of(e, op->args[TRANSFER_VALUE]);
-    if (base) where = window_on(e, where, op);
-    const char *function = base ? (reads ? "load" : "store") : (reads ? "read" : "write");
+    if (base || op->code == OP_WRITE_ADD) where = window_on(e, where, op);
+    const char *function = op->code == OP_WRITE_ADD ? "add_vector"
+                           : base                   ? (reads ? "load" : "store")
+                                                    : (reads ? "read" : "write");
     function = op->deal ? arena_printf(e->arena, "read_matrices<%s>",
                                        op->deal == DEAL_TRANSPOSED ? "true" : "false")
                         : arena_printf(e->arena, "%s<%d>", function, op->index);

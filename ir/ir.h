@@ -92,8 +92,8 @@ enum {
     TRANSFER_VALUE,
     TRANSFER_OFFSETS,
     TRANSFER_MASKS, // or NULL
-    TRANSFER_BASE,  // i64 scalar, with a tensor's i32 offsets
-    TRANSFER_GUARD, // bool scalar or NULL, likewise
+    TRANSFER_BASE,  // i64 scalar or NULL, added to a tensor's offsets
+    TRANSFER_GUARD, // bool scalar or NULL; only with a base
     TRANSFER_OPERANDS
 };
 // A copy has those of a read from its tensor, then these for its buffer.

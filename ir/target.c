@@ -92,7 +92,7 @@ static const Family rdna4 = {
     .lds_barrier = "s_wait_dscnt 0\\n s_barrier_signal -1\\n s_barrier_wait -1",
 };
 
-#define MMA_SYNC(family_name, lacking) {                                                           \
+#define MMA_SYNC(family_name, lacking)                                                             \
     .name = (family_name),                                                                         \
     .platform = PLATFORM_CUDA,                                                                     \
     .instructions = mma_instructions,                                                              \
@@ -103,11 +103,10 @@ static const Family rdna4 = {
     .copies_to_lds = true,                                                                         \
     .rounds_to_bf16 = true,                                                                        \
     .simds_per_lds = 4,                                                                            \
-    .enough_waves = 2,                                                                             \
-}
+    .enough_waves = 2
 
-static const Family ampere = MMA_SYNC("Ampere", FP8_INSTRUCTIONS);
-static const Family ada = MMA_SYNC("Ada", 0), hopper = MMA_SYNC("Hopper", 0);
+static const Family ampere = {MMA_SYNC("Ampere", FP8_INSTRUCTIONS)}, ada = {MMA_SYNC("Ada", 0)};
+static const Family hopper = {MMA_SYNC("Hopper", 0), .adds_vectors = true};
 
 static const Target targets[] = {
     {"gfx1100", "RX 7900 XTX", &rdna3,  96, 2.50, 65536, 131072, 1536, 24},

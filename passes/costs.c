@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { SEGMENT_BYTES = 64 };
+enum { SEGMENT_BYTES = 64, SECTOR_BYTES = 32 };
 // A tile with fewer elements for each thread is not worth asking that a run-time size be aligned.
 enum { WORTH_ALIGNING = 2 };
 
@@ -31,7 +31,10 @@ int read_length(const Family *family, Type tile, int axis) {
 int tensor_vector_length(const Kernel *kernel, const Op *access) {
     Type tile = access_type(access);
     int last = access->access->rank - 1;
-    if (!kernel->fast_variant || last < 0 || access->code == OP_ATOMIC_ADD) return 1;
+    if (!kernel->fast_variant || last < 0) return 1;
+    if (access->code == OP_ATOMIC_ADD &&
+        (tile.elem != ELEM_F32 || !kernel->target->family->adds_vectors))
+        return 1;
     if (kernel->arguments.items[access->access->memory->argument].shape[last]->code != OP_CONST &&
         (tile.rank < 2 || innermost_axis(tile) == 0 || tile.shape[0] == 1) &&
         type_elements(tile) < (int64_t)WORTH_ALIGNING * kernel->threads)
@@ -46,7 +49,7 @@ double global_cost(Type tile, int contiguous, bool repeated) {
     double each = max_int(8, bytes * distinct / 16);
     // The cache looks up one segment at a time. Outside loops, only a poor use of each matters.
     int together = min_int(bytes * lanes, SEGMENT_BYTES);
-    if (repeated || together < VECTOR_BYTES) each = fmax(each, 4.0 * bytes * distinct / together);
+    if (repeated || together < SECTOR_BYTES) each = fmax(each, 4.0 * bytes * distinct / together);
     // Waves that fetch the same lines drift apart, and miss the nearest cache.
     if (repeated && layout_spread(tile.layout, LEVEL_WAVE, NO_AXIS) > 1) each *= 2;
     return each * type_registers(tile) / length;

@@ -250,22 +250,34 @@ static Op *add_strides(const Transfer *t, Op *sum, Op *steps, int axis) {
     return build_binary(b, OP_ADD, sum, build_binary(b, OP_MUL, steps, stride));
 }
 
-// The tile's corner is a scalar, and the offsets within the tile do not change as it moves.
+// The tile's corner is a scalar, and the offsets within the tile do not change as it moves. Where
+// windows are plain pointers, the corner is the thread's own, and no offset needs a register.
 static void address_from_corner(const Transfer *t, Op **args) {
     Builder *b = &t->l->b;
     FastFacts *facts = &tensor_of(t)->fast;
-    Op *base = build_zero(b, ELEM_I64), *offsets = build_i32(b, 0);
+    bool windowed = b->kernel->target->family->drops_out_of_reach;
+    Op *base = build_zero(b, ELEM_I64), *own = base, *offsets = windowed ? build_i32(b, 0) : base;
     for (int axis = 0; axis < t->op->access->rank; axis++) {
         base = add_strides(t, base, operand(t, axis, AXIS_START), axis);
         int along = t->op->access->tile_axis[axis];
         if (along == NO_AXIS) continue;
-        offsets = add_strides(t, offsets, steps_on(t, axis), axis);
         facts->reach[axis] = max_int(facts->reach[axis], t->tile.shape[along]);
+        if (windowed) {
+            offsets = add_strides(t, offsets, steps_on(t, axis), axis);
+            continue;
+        }
+        Position weights = {{0}};
+        weights.at[along] = 1;
+        own = add_strides(t, own, thread_offset(t->l, t->layout, &weights), axis);
+        const int *steps = register_offsets(t->l, t->layout, t->heads, &weights);
+        offsets = add_strides(t, offsets, build_table(b, steps, t->heads.count), axis);
     }
-    if (t->masks && b->kernel->target->family->drops_out_of_reach)
-        offsets = build_select(b, t->masks, offsets, build_i32(b, OUT_OF_REACH));
-    else
+    if (!windowed) {
+        base = build_binary(b, OP_ADD, base, own);
         args[TRANSFER_MASKS] = for_each_vector(t, t->masks);
+    } else if (t->masks) {
+        offsets = build_select(b, t->masks, offsets, build_i32(b, OUT_OF_REACH));
+    }
     args[TRANSFER_OFFSETS] = for_each_vector(t, offsets);
     args[TRANSFER_BASE] = base;
     args[TRANSFER_GUARD] = t->guard;
@@ -275,7 +287,8 @@ static void address_tensor(const Transfer *t, Op **args) {
     Builder *b = &t->l->b;
     FastFacts *facts = &tensor_of(t)->fast;
     facts->align = max_int(facts->align, t->length);
-    bool from_corner = b->kernel->fast_variant && t->tile.rank && t->op->code != OP_ATOMIC_ADD;
+    bool from_corner =
+        b->kernel->fast_variant && t->tile.rank && (t->op->code != OP_ATOMIC_ADD || t->length > 1);
     for (int axis = 0; axis < t->op->access->rank; axis++)
         from_corner &= !operand(t, axis, AXIS_GATHER);
     if (from_corner) {

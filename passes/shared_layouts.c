@@ -27,11 +27,14 @@ int shared_vector_length(const Op *access, const SharedLayout *layout) {
     return max_int(min_int(min_int(length, limit), access->access->align[layout->inner]), 1);
 }
 
+static bool can_be_copied(const Kernel *kernel, const Op *value) {
+    return kernel->target->family->copies_to_lds && value->code == OP_LOAD &&
+           is_tensor_access(value) && value->type.rank && !value->args[ACCESS_VALUE];
+}
+
 int copy_length(const Kernel *kernel, const Op *store) {
     const Op *load = store->args[ACCESS_VALUE];
-    if (!kernel->target->family->copies_to_lds || load->code != OP_LOAD ||
-        !is_tensor_access(load) || !load->type.rank || load->args[ACCESS_VALUE])
-        return 0;
+    if (!can_be_copied(kernel, load)) return 0;
     const SharedLayout *layout = store->access->memory->layout;
     int length = min_int(tensor_vector_length(kernel, load), shared_vector_length(store, layout));
     if (contiguous_axis(load) != tile_axis_along(store, layout->inner)) length = 1;
@@ -185,6 +188,13 @@ static bool stay_in_place(const Block *accesses) {
     return true;
 }
 
+static bool is_copied_to(const Kernel *kernel, const Block *accesses) {
+    FOR_EACH_OP (op, accesses) {
+        if (op->code == OP_STORE && can_be_copied(kernel, op->args[ACCESS_VALUE])) return true;
+    }
+    return false;
+}
+
 static SharedLayout authors_layout(const Memory *buffer) {
     int inner = buffer->type.rank - 1, row = buffer->type.shape[inner];
     if (buffer->swizzle <= 0)
@@ -220,6 +230,11 @@ static SharedLayout best_layout(const Kernel *kernel, const Memory *buffer, Bloc
     int row = type.shape[inner], vector = VECTOR_BYTES / elem_bytes(type.elem);
     const SharedLayout plain = shared_layout_rows(type, inner, row, NULL, 0);
     Choice choice = choice_from(accesses, &plain);
+    // A copy is far slower where a line of the tensor does not land within one line of LDS.
+    if (is_copied_to(kernel, accesses) && stay_in_place(accesses) && is_power_of_two(row)) {
+        if (choice.cost.conflicts) consider_swizzles(&choice, plain);
+        if (!choice.cost.conflicts) return choice.best;
+    }
     for (int pad = 0; !tight && pad <= vector && 2 * pad <= row; pad += vector) {
         SharedLayout padded = shared_layout_rows(type, inner, round_up(row, vector) + pad, NULL, 0);
         if (2 * row >= vector) consider(&choice, &padded);
