@@ -110,6 +110,7 @@ static tilec_error *parse_operations(const char *text, double *operations) {
 tilec_error *command_bench(Invocation *invocation) {
     double operations = 0;
     if (invocation->operations) TRY(parse_operations(invocation->operations, &operations));
+    if (has_lists(invocation)) return sweep_lists(invocation, operations);
     TRY(open_kernel(invocation, invocation->device_name));
     Workload *workload = NEW(invocation->arena, Workload);
     TRY(read_workload(invocation, workload));
@@ -117,7 +118,10 @@ tilec_error *command_bench(Invocation *invocation) {
     Measurement measurement;
     TRY(measure_launch(invocation->kernel, workload->inputs.instance, invocation->arena,
                        &workload->given, INFINITY, &measurement));
-    if (!invocation->operations && measurement.measured)
+    if (!invocation->operations && target_platform(invocation->device->target) == PLATFORM_CUDA)
+        fputs("note: give --operations for TFLOP/s, which the simulator counts only for Radeon\n",
+              stderr);
+    else if (!invocation->operations && measurement.measured)
         TRY(count_in_simulator(invocation, workload, &operations));
     else if (!invocation->operations)
         operations = matrix_operations(&measurement.model);

@@ -16,4 +16,14 @@ tilec_error *read_workload(const Invocation *invocation, Workload *workload);
 // "1.25 ms"
 const char *describe_time(Arena *arena, double seconds);
 
+// Whether any -D has several values, which sweep_lists then times. `operations` may be 0.
+bool has_lists(const Invocation *invocation);
+tilec_error *sweep_lists(Invocation *invocation, double operations);
+
+// Calls `work` for each index below `count`, on every core.
+void run_in_parallel(int count, void (*work)(void *context, int index), void *context);
+// A candidate that does not fit is expected, and gets one line. A wrong one is told in full, and
+// makes this true.
+bool show_failure(const char *label, const tilec_error *error);
+
 #endif

@@ -2,14 +2,12 @@
 #include "cli/bench.h"
 #include "runtime/check.h"
 #include "runtime/tuning.h"
-#include "support/basics.h"
 
 #include <math.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_CANDIDATES = 4096, MOST_THREADS = 64 };
+enum { MOST_CANDIDATES = 4096 };
 
 typedef struct Tuner Tuner;
 
@@ -28,7 +26,6 @@ struct Tuner {
     Workload workload;
     Defines fixed; // all but the sets that are searched
     VEC(Candidate) candidates;
-    atomic_int started;
 };
 
 static Defines fixed_defines(Arena *arena, const tilec_kernel *kernel, const Instance *instance) {
@@ -103,39 +100,9 @@ static tilec_error *compile_and_check(Arena *arena, void *context) {
     return check_kernel(candidate->kernel, arena, given, &options, &report);
 }
 
-static void *work(void *context) {
-    Tuner *tuner = context;
-    for (int i; (i = atomic_fetch_add(&tuner->started, 1)) < tuner->candidates.count;) {
-        Candidate *candidate = &tuner->candidates.items[i];
-        candidate->error = error_guard_briefly(compile_and_check, candidate);
-    }
-    return NULL;
-}
-
-static void prepare_in_parallel(Tuner *tuner) {
-    cpu_set_t cores;
-    int wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    wanted = min_int(min_int(wanted, MOST_THREADS), tuner->candidates.count);
-    pthread_t threads[MOST_THREADS];
-    int started = 1;
-    while (started < wanted && pthread_create(&threads[started], NULL, work, tuner) == 0) started++;
-    work(tuner);
-    for (int i = 1; i < started; i++) pthread_join(threads[i], NULL);
-}
-
-// A candidate that does not fit is expected, and gets one line. A wrong one is told in full.
-static void show_failure(const Candidate *candidate) {
-    const char *message = tilec_error_message(candidate->error);
-    tilec_error_kind kind = tilec_error_get_kind(candidate->error);
-    if (kind == TILEC_ERROR_PROGRAM || kind == TILEC_ERROR_ARGUMENT) {
-        const char *cause = strstr(message, "error: ");
-        cause = cause ? cause + strlen("error: ") : message;
-        printf("%s: refused: %.*s\n", candidate->label, (int)strcspn(cause, "\n"), cause);
-        return;
-    }
-    printf("%s: FAILED\n", candidate->label);
-    fflush(stdout);
-    fputs(message, stderr);
+static void prepare(void *candidates, int index) {
+    Candidate *candidate = (Candidate *)candidates + index;
+    candidate->error = error_guard_briefly(compile_and_check, candidate);
 }
 
 static const Candidate *find_fastest(Tuner *tuner, Measurement *fastest) {
@@ -149,7 +116,7 @@ static const Candidate *find_fastest(Tuner *tuner, Measurement *fastest) {
             candidate->error = measure_launch(candidate->kernel, candidate->instance, arena,
                                               &tuner->workload.given, to_beat, &time);
         if (candidate->error) {
-            show_failure(candidate);
+            show_failure(candidate->label, candidate->error);
             continue;
         }
         bool partial = !time.measured && time.model.far.compute_seconds >= to_beat;
@@ -163,7 +130,7 @@ static const Candidate *find_fastest(Tuner *tuner, Measurement *fastest) {
 
 static tilec_error *search(Tuner *tuner, const char *path) {
     const Invocation *invocation = tuner->invocation;
-    prepare_in_parallel(tuner);
+    run_in_parallel(tuner->candidates.count, prepare, tuner->candidates.items);
     Measurement time = {0};
     const Candidate *best = find_fastest(tuner, &time);
     if (!best) return error_new(TILEC_ERROR_KERNEL, "no candidate works, so nothing is saved");

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <string.h>
 
+enum { REPEAT_PERIOD = 262139 }; // a prime, so that rows do not repeat
 enum { POOL = 8, TRIES = 20000, CANDIDATES = 24 };
 // A check should take seconds. These hold unless the requirements leave no choice.
 enum { MOST_WORKGROUPS = 36, MOST_ELEMENTS = 1 << 20, MOST_SIZE_PRODUCT = 1 << 22 };
@@ -32,6 +33,7 @@ typedef struct {
     uint64_t free_sizes;
     bool exact;
     uint64_t random;
+    bool repeats; // the floats of a large tensor, which would take longer to draw than to time
 } Inventor;
 
 // SplitMix64
@@ -182,12 +184,17 @@ static void fill(Inventor *inventor, const Tensor *tensor, int64_t largest_size)
     bool rising = !inventor->exact && tensor->rank == 1 &&
                   (tensor->elem == ELEM_I32 || tensor->elem == ELEM_I64);
     int64_t count = tensor_elements(tensor), position = 0;
-    for (int64_t i = 0; i < count; i++) {
+    bool repeats = inventor->repeats && elem_is_float(tensor->elem) && count > REPEAT_PERIOD;
+    int64_t drawn = repeats ? REPEAT_PERIOD : count, bytes = elem_bytes(tensor->elem);
+    for (int64_t i = 0; i < drawn; i++) {
         tensor_set(tensor, i,
                    rising ? (Scalar){.i = position}
                           : draw_element(inventor, tensor->elem, largest_size));
         if (rising) position += 1 + random_below(inventor, 1 + 2 * largest_size / count);
     }
+    for (int64_t at = drawn; at < count; at += drawn)
+        memcpy(tensor->data + at * bytes, tensor->data,
+               (size_t)((count - at < drawn ? count - at : drawn) * bytes));
 }
 
 static void lay_out_backwards(Tensor *tensor) {
@@ -225,7 +232,7 @@ static tilec_error *make_tensors(Inventor *inventor, Arena *arena, const Round *
 }
 
 tilec_error *check_make_tensors(Instance *instance, Arena *arena, Given *given) {
-    return make_tensors(&(Inventor){.instance = instance}, arena, rounds, given);
+    return make_tensors(&(Inventor){.instance = instance, .repeats = true}, arena, rounds, given);
 }
 
 static tilec_error *check_round(Inventor *inventor, Arena *arena, const Round *round,
@@ -253,8 +260,8 @@ tilec_error *check_kernel(tilec_kernel *kernel, Arena *arena, const Given *given
     Instance *instance;
     TRY(kernel_instance(kernel, given, &instance));
     TRY(bind_names(kernel, instance, given, instance->present));
-    Inventor inventor = {kernel,         instance,     given, find_free_sizes(instance, given),
-                         options->exact, options->seed};
+    Inventor inventor = {kernel,         instance,      given, find_free_sizes(instance, given),
+                         options->exact, options->seed, false};
     if (!inventor.free_sizes) return check_round(&inventor, arena, rounds, report);
     // With --variant fast, only the round of aligned sizes can run.
     if (kernel->variants == 1 << VARIANT_FAST) {

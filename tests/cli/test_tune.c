@@ -66,6 +66,24 @@ START_TEST(bench_models_without_one) {
 }
 END_TEST
 
+START_TEST(bench_times_every_combination_of_lists) {
+    write_sums();
+    const char *output =
+        expect_status(0, "tilec bench k.tile N=3200 -D BN=32,48,128 -D DT=f32,f16");
+    assert_contains(output, "BN=48 DT=f16: refused: ");
+    assert_contains(output, "modelled, 32 threads, ");
+    assert_contains(output, "fastest: BN=128 ");
+    ck_assert_double_gt(number_after(output, "BN=32 DT=f16: "),
+                        2 * number_after(output, "BN=128 DT=f16: "));
+    double alone =
+        number_after(expect_status(0, "tilec bench k.tile N=3200 -D BN=32"), "1000 cycles: ");
+    ck_assert_double_eq(number_after(output, "BN=32 DT=f32: "), alone);
+    ck_assert(!file_exists("k.tuning.json"));
+    assert_contains(expect_status(1, "tilec bench k.tile N=4 -D BN=48,48"), "no combination works");
+    assert_contains(expect_status(2, "tilec bench k.tile N=4 -D BN=32,"), "has a gap");
+}
+END_TEST
+
 START_TEST(tune_saves_the_fastest_for_later_compiles) {
     write_sums();
     const char *output = expect_status(0, "tilec tune k.tile N=3200");
@@ -188,6 +206,7 @@ Suite *test_suite(void) {
     TCase *cases = tcase_create("tune");
     tcase_add_test(cases, bench_measures_on_a_gpu);
     tcase_add_test(cases, bench_models_without_one);
+    tcase_add_test(cases, bench_times_every_combination_of_lists);
     tcase_add_test(cases, tune_saves_the_fastest_for_later_compiles);
     tcase_add_test(cases, tuning_again_replaces_only_its_own_result);
     tcase_add_test(cases, tune_passes_over_a_wrong_candidate);

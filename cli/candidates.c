@@ -1,0 +1,51 @@
+// What `tune` and a `bench` with lists share.
+#include "cli/bench.h"
+#include "support/basics.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_THREADS = 64 };
+
+typedef struct {
+    void (*work)(void *context, int index);
+    void *context;
+    int count;
+    atomic_int started;
+} Jobs;
+
+static void *take_jobs(void *context) {
+    Jobs *jobs = context;
+    for (int i; (i = atomic_fetch_add(&jobs->started, 1)) < jobs->count;)
+        jobs->work(jobs->context, i);
+    return NULL;
+}
+
+void run_in_parallel(int count, void (*work)(void *context, int index), void *context) {
+    Jobs jobs = {work, context, count, 0};
+    cpu_set_t cores;
+    int wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    wanted = min_int(min_int(wanted, MOST_THREADS), count);
+    pthread_t threads[MOST_THREADS];
+    int started = 1;
+    while (started < wanted && pthread_create(&threads[started], NULL, take_jobs, &jobs) == 0)
+        started++;
+    take_jobs(&jobs);
+    for (int i = 1; i < started; i++) pthread_join(threads[i], NULL);
+}
+
+bool show_failure(const char *label, const tilec_error *error) {
+    const char *message = tilec_error_message(error);
+    tilec_error_kind kind = tilec_error_get_kind(error);
+    if (kind == TILEC_ERROR_PROGRAM || kind == TILEC_ERROR_ARGUMENT) {
+        const char *cause = strstr(message, "error: ");
+        cause = cause ? cause + strlen("error: ") : message;
+        printf("%s: refused: %.*s\n", label, (int)strcspn(cause, "\n"), cause);
+        return false;
+    }
+    printf("%s: FAILED\n", label);
+    fflush(stdout);
+    fputs(message, stderr);
+    return true;
+}
