@@ -47,6 +47,7 @@ help:
 	@echo 'make suites           only run them; ONLY=sim or ONLY=cli/test_run picks some'
 	@echo 'make test-library     the kernel library in full: mixed features, every target'
 	@echo 'make test-gpu         the library and the fuzzer on the GPU that is here'
+	@echo 'make test-nvrtc       every library kernel compiles for sm_80 and sm_90, if NVRTC is here'
 	@echo 'make test-sanitized   the suites under ASan and UBSan'
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
 	@echo 'make test-models      GPT-2 against PyTorch (fetches both)'

@@ -6,3 +6,8 @@ gpu-tests: $(BUILD)/tilec $(BUILD)/tilec-fuzz $(GPU_SUITES)
 test-gpu: setup
 	@$(MAKE) -s $(PARALLEL) gpu-tests
 	@TILEC_CACHE_DIR=$(TEST_CACHE) tests/gpu.sh $(BUILD) $(ONLY)
+
+# Needs no GPU.
+.PHONY: test-nvrtc
+test-nvrtc: $(BUILD)/tests/library/test_defaults
+	@TEST_NVRTC=1 CK_RUN_CASE=nvrtc $<

@@ -208,7 +208,7 @@ const char *emit(Compiled *compiled, const char *format, size_t *size) {
 bool has_nvrtc(void) {
     char path[PATH_MAX];
     if (locate_nvrtc(path)) return true;
-    test_skip(tcase_name(), "NVRTC is not installed");
+    test_skip("compiling for NVIDIA", "NVRTC is not installed");
     return false;
 }
 

@@ -1,5 +1,6 @@
 // Every kernel under examples/ with its defaults: `tilec check`, and its size on every chip.
 // `make test` only sees that each reaches the code generator; the rest needs `make test-library`.
+#include "runtime/cubin.h"
 #include "tests/library/trials.h"
 
 #include <glob.h>
@@ -76,6 +77,20 @@ START_TEST(fits_without_spills) {
 }
 END_TEST
 
+// Both variants. `make test-nvrtc` runs this alone.
+START_TEST(compiles_for_nvidia) {
+    const char *target = _i % 2 ? "sm_90" : "sm_80";
+    Bytes code;
+    code.data = emit(compile_kernel(target, _i / 2, "--no-sanitize"), "hsaco", &code.size);
+    Arena *arena = arena_new();
+    Cubin cubin;
+    ck_assert(cubin_read(arena, code, &cubin));
+    ck_assert_str_eq(cubin.chip, target);
+    ck_assert_int_eq(cubin.kernels.count, 2);
+    arena_free(arena);
+}
+END_TEST
+
 // A case for each kernel, named after its file: CK_RUN_CASE=examples/gemm/gemv.tile.
 Suite *test_suite(void) {
     static Example examples[MOST_KERNELS];
@@ -89,6 +104,11 @@ Suite *test_suite(void) {
             tcase_add_loop_test(cases, fits_without_spills, COUNT(targets) * i,
                                 COUNT(targets) * (i + 1));
         }
+        suite_add_tcase(suite, cases);
+    }
+    if (getenv("TEST_NVRTC") && has_nvrtc()) {
+        TCase *cases = tcase_create("nvrtc");
+        tcase_add_loop_test(cases, compiles_for_nvidia, 0, 2 * list_kernels(examples));
         suite_add_tcase(suite, cases);
     }
     return suite;

@@ -1,0 +1,139 @@
+// What the CUDA driver is given for a launch, as its double sees it.
+#include "tests/doubles/cuda.h"
+#include "tests/runtime/allocations.h"
+#include "tests/runtime/fixture.h"
+
+#include <dlfcn.h>
+
+// 128 * 128 floats are more shared memory than a kernel gets without asking.
+static const char turning[] =
+    "kernel turn(x: f32[128, N], by: i32, out y: f32[128, 128]) grid(i: 3, j: 2) threads(256) {\n"
+    "    shared t: f32[128, 128] pad(0) = x[:, 0 +: 128];\n"
+    "    y[:, :] = t[by +: 128];\n"
+    "}\n";
+enum { TURNING_BYTES = 128 * 128 * 4 };
+
+static const CudaDouble *seen(void) {
+    return dlsym(dlopen(getenv("TILEC_CUDA"), RTLD_LAZY), "cuda_double");
+}
+
+static tilec_kernel *compile_on(tilec_device *device, const char *source, const char *option) {
+    tilec_kernel **kernel = test_allocate(sizeof *kernel);
+    assert_ok(tilec_compile_string(device, source, OPTIONS(option), kernel));
+    return *kernel;
+}
+
+static tilec_error *launch_axpy(tilec_kernel *kernel, tilec_stream stream, DLDevice place) {
+    const int64_t shape[] = {2, 528};
+    DLTensor x = tilec_tensor(NULL, (void *)0x10000, "f32", 2, shape), y = x;
+    x.device = y.device = place;
+    y.byte_offset = 0x10000;
+    return tilec_launch(kernel, stream,
+                        ARGUMENTS(tilec_tensor_argument("x", &x), tilec_real_argument("a", 2),
+                                  tilec_tensor_argument("y", &y)));
+}
+
+// The double takes only a cubin for its own chip, and only as many bytes as that cubin declares.
+START_TEST(a_launch_has_the_documented_layout) {
+    if (!has_nvrtc()) return;
+    use_cuda_double("86,120");
+    tilec_device *device = open_device_named(_i ? "cuda:1" : "cuda:0", NULL);
+    tilec_kernel *kernel = compile_on(device, AXPY_SOURCE, NULL);
+    tilec_stream stream;
+    assert_ok(tilec_stream_create(device, &stream));
+    assert_ok(launch_axpy(kernel, stream, (DLDevice){kDLCUDA, _i}));
+    const struct {
+        uint64_t x, y;
+        int32_t m, n;
+        int64_t strides[4];
+        float a;
+    } expected = {0x10000, 0x20000, 2, 528, {528, 1, 528, 1}, 2};
+    ck_assert_uint_eq(seen()->argument_bytes, 60);
+    ck_assert_mem_eq(seen()->arguments, &expected, 60);
+    ck_assert_mem_eq(seen()->grid, ((unsigned[]){3, 2, 1}), sizeof seen()->grid);
+    ck_assert_mem_eq(seen()->block, ((unsigned[]){32, 1, 1}), sizeof seen()->block);
+    ck_assert(seen()->gpu == _i && seen()->stream == stream && seen()->dynamic_lds == 0);
+#ifdef COUNTS_ALLOCATIONS
+    long before = allocations;
+    tilec_error *error = launch_axpy(kernel, stream, (DLDevice){kDLCUDA, _i});
+    long after = allocations;
+    assert_ok(error);
+    ck_assert_int_eq(after, before);
+#endif
+    ck_assert_int_eq(seen()->allocations, 0);
+    tilec_stream_free(device, stream);
+    tilec_kernel_free(kernel);
+    ck_assert_int_eq(seen()->modules, 0);
+}
+
+START_TEST(tensors_must_be_within_the_gpus_reach) {
+    if (!has_nvrtc()) return;
+    use_cuda_double("86,86");
+    tilec_kernel *kernel = compile_on(open_device_named("cuda", NULL), AXPY_SOURCE, NULL);
+    assert_contains(message_of(launch_axpy(kernel, NULL, (DLDevice){kDLCPU, 0})), "host memory");
+    assert_contains(message_of(launch_axpy(kernel, NULL, (DLDevice){kDLCUDA, 1})), "cuda:1");
+    assert_contains(message_of(launch_axpy(kernel, NULL, (DLDevice){kDLROCM, 0})), "hip:0");
+    ck_assert_int_eq(seen()->launches, 0);
+    assert_ok(launch_axpy(kernel, NULL, (DLDevice){kDLCUDAHost, 0}));
+    assert_ok(launch_axpy(kernel, NULL, (DLDevice){kDLCUDAManaged, 0}));
+    ck_assert_int_eq(seen()->launches, 2);
+}
+
+START_TEST(the_simulator_compiles_for_nvidia_but_runs_nothing) {
+    tilec_device *device = open_device_named("sim", OPTIONS("--target=sm_86"));
+    assert_contains(
+        message_of(launch_axpy(compile_on(device, AXPY_SOURCE, NULL), NULL, (DLDevice){kDLCPU, 0})),
+        "sm_86 needs the device cuda");
+    assert_contains(message_of(tilec_compile_string(device, AXPY_SOURCE, OPTIONS("--cu-mode"),
+                                                    &(tilec_kernel *){0})),
+                    "sm_86 has no --cu-mode");
+}
+
+static const char *replay(const char *gpus, const char *options, int status) {
+    Outcome outcome = test_shell("CUDA_DOUBLE_GPUS=%s " BUILD_DIR "/tilec replay %s %s", gpus,
+                                 test_path("saved"), options);
+    ck_assert_msg(outcome.status == status, "%s", outcome.output);
+    return outcome.output;
+}
+
+START_TEST(shared_memory_is_reserved_passed_and_recorded) {
+    if (!has_nvrtc()) return;
+    use_cuda_double("90");
+    tilec_device *device = open_device_named("cuda", NULL);
+    tilec_kernel *kernel =
+        compile_on(device, turning, test_format("--record=%s", test_path("saved")));
+    char *memory;
+    assert_ok(tilec_memory_allocate(device, (size_t)2 * TURNING_BYTES, (void **)&memory));
+    DLTensor x = tilec_tensor(device, memory, "f32", 2, (int64_t[]){128, _i ? 127 : 128});
+    DLTensor y = tilec_tensor(device, memory + TURNING_BYTES, "f32", 2, (int64_t[]){128, 128});
+    assert_ok(
+        tilec_launch(kernel, NULL,
+                     ARGUMENTS(tilec_tensor_argument("x", &x), tilec_integer_argument("by", 1),
+                               tilec_tensor_argument("y", &y))));
+    tilec_memory_free(device, memory);
+    ck_assert_uint_ge(seen()->dynamic_lds, TURNING_BYTES);
+    ck_assert_int_eq(seen()->carveout, 100);
+    const char *json = test_read(test_path("saved/launch.json"), NULL);
+    assert_contains(json, test_format("\"dynamic_lds\": %u", seen()->dynamic_lds));
+    ck_assert_int_eq(strstr(json, "_general") != NULL, _i);
+
+    assert_contains(replay("90", "", 0), "running on the GPU cuda:0");
+    assert_contains(replay("90", "--device sim", 1), "for sm_90, which the device sim cannot run");
+    assert_contains(replay("86", "", 1), "cannot run code for sm_90");
+    ck_assert_int_eq(
+        test_shell("sed -i '0,/\"i32\"/s//\"i64\"/' %s", test_path("saved/launch.json")).status, 0);
+    assert_contains(replay("90", "", 1), "argument 2 has 8 bytes");
+    ck_assert_int_eq(test_shell("truncate -s -9 %s", test_path("saved/kernel.hsaco")).status, 0);
+    assert_contains(replay("90", "", 1), "the cubin is damaged");
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("runtime: launching on cuda");
+    TCase *cases = tcase_create("launches");
+    tcase_add_loop_test(cases, a_launch_has_the_documented_layout, 0, 2);
+    tcase_add_test(cases, tensors_must_be_within_the_gpus_reach);
+    tcase_add_test(cases, the_simulator_compiles_for_nvidia_but_runs_nothing);
+    tcase_add_loop_test(cases, shared_memory_is_reserved_passed_and_recorded, 0, 2);
+    suite_add_tcase(suite, cases);
+    return suite;
+}
