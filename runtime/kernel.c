@@ -197,6 +197,20 @@ tilec_error *kernel_compile_bundled(tilec_device *device, const Source *bundle, 
                        kernel);
 }
 
+tilec_error *tilec_kernel_copy(const tilec_kernel *kernel, tilec_device *device,
+                               tilec_kernel **out) {
+    if (out) *out = NULL;
+    if (!kernel || !device || !out) return error_null_argument(__func__);
+    tilec_kernel *copy = calloc(1, sizeof *copy);
+    if (!copy) return error_out_of_memory();
+    memcpy(copy, kernel, offsetof(tilec_kernel, adding));
+    copy->device = device;
+    copy->arena = NULL; // all that is in it never changes, and stays the original's
+    pthread_mutex_init(&copy->adding, NULL);
+    *out = copy;
+    return NULL;
+}
+
 void tilec_kernel_free(tilec_kernel *kernel) {
     if (!kernel) return;
     for (Instance *instance = kernel->instances, *next; instance; instance = next) {

@@ -67,6 +67,7 @@ struct tilec_kernel {
     int open_count;
     VEC(ParameterSource) sources;
 
+    // tilec_kernel_copy shares all that is above.
     pthread_mutex_t adding; // readers walk the list without it
     _Atomic(Instance *) instances;
 };

@@ -117,6 +117,10 @@ TILEC_API tilec_error *tilec_compile_file(tilec_device *device, const char *path
                                           const char *const *options, tilec_kernel **kernel);
 TILEC_API tilec_error *tilec_compile_string(tilec_device *device, const char *source,
                                             const char *const *options, tilec_kernel **kernel);
+// The same program and options for another device, without reading any file of the program again.
+// `kernel` must stay while the copy is in use.
+TILEC_API tilec_error *tilec_kernel_copy(const tilec_kernel *kernel, tilec_device *device,
+                                         tilec_kernel **copy);
 // Its launches must have finished.
 TILEC_API void tilec_kernel_free(tilec_kernel *kernel);
 
@@ -159,6 +163,31 @@ TILEC_API tilec_error *tilec_launch(tilec_kernel *kernel, tilec_stream stream,
 // Compiles and loads what that launch would need, and launches nothing.
 TILEC_API tilec_error *tilec_prepare(tilec_kernel *kernel, const tilec_argument *arguments,
                                      int count);
+
+// ---- What a kernel takes, for bindings to other languages. The strings live as long as it does.
+
+typedef enum {
+    TILEC_ROLE_SCALAR = 1,
+    TILEC_ROLE_IN = 2,
+    TILEC_ROLE_OUT = 3,
+    TILEC_ROLE_INOUT = 4
+} tilec_role;
+
+TILEC_API const char *tilec_kernel_name(const tilec_kernel *kernel);
+// The name of a declared argument, whether or not its `if` holds, or NULL past the last one.
+TILEC_API const char *tilec_kernel_argument(const tilec_kernel *kernel, int index,
+                                            tilec_role *role);
+
+typedef struct {
+    const char *name, *type;
+    int rank;
+    int64_t shape[8];
+} tilec_output;
+
+// Describes the `out` tensors that a launch would need besides these arguments. `outputs` needs
+// room for all that the kernel declares.
+TILEC_API tilec_error *tilec_missing_outputs(tilec_kernel *kernel, const tilec_argument *arguments,
+                                             int count, tilec_output *outputs, int *output_count);
 
 #ifdef __cplusplus
 }
