@@ -43,6 +43,7 @@ help:
 	@echo 'make demo             set up, build, and run attention against a reference'
 	@echo 'make install          into PREFIX (/usr/local), under DESTDIR; uninstall undoes it'
 	@echo 'make dist             the release archive, in $(BUILD)/'
+	@echo 'make wheel            the Python package, in $(BUILD)/wheel/'
 	@echo 'make test             set up, build, and run every suite'
 	@echo 'make suites           only run them; ONLY=sim or ONLY=cli/test_run picks some'
 	@echo 'make test-library     the kernel library in full: mixed features, every target'
@@ -50,6 +51,7 @@ help:
 	@echo 'make test-nvrtc       every library kernel compiles for sm_80 and sm_90, if NVRTC is here'
 	@echo 'make test-sanitized   the suites under ASan and UBSan'
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
+	@echo 'make test-python      the Python package and its installation (fetches PyTorch)'
 	@echo 'make test-models      GPT-2 against PyTorch (fetches both)'
 	@echo 'make bench            every benchmark: kernels, compiling, launching, the simulator'
 	@echo 'make bench-kernels    only the kernels, beside Triton (fetches it); BENCH=--help for less'
@@ -199,13 +201,15 @@ test-threads:
 	@+$(SANITIZED) BUILD=$(BUILD)/tsan SANITIZE=thread run/runtime/test_threads
 
 test-models: setup
-	@$(MAKE) -s $(PARALLEL) all $(GPT2)
-	@scripts/setup.sh python models numpy torch transformers
+	@$(MAKE) -s $(PARALLEL) python $(GPT2)
+	@scripts/setup.sh python models $(TORCH_REQUIREMENTS)
 	$(DEPS)/models/bin/python tests/models/gpt2_attention.py $(BUILD)/tilec
 	$(DEPS)/models/bin/python tests/models/gpt2_decoding.py $(GPT2)
+	TEST_MODELS=1 $(PYTEST) -s -m models tests/python/test_transformers.py
 
 include tests/fuzz/fuzz.mk
 include tests/gpu.mk
+include python/python.mk
 
 # ---- Fuzzing the readers
 

@@ -1,0 +1,48 @@
+# The Python package. docs/python.md is its manual.
+PYTHON ?= python3
+PYTHON_INCLUDE = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+NATIVE_OBJECTS := $(call objects,$(wildcard python/native/*.c))
+PACKAGE := $(BUILD)/package/tilec
+TORCH_PYTHON := $(DEPS)/models/bin/python
+TORCH_REQUIREMENTS := numpy torch transformers pytest
+
+.PHONY: python python-binaries wheel test-python
+
+$(NATIVE_OBJECTS): DEFINES = -isystem '$(PYTHON_INCLUDE)'
+tidy/python/%: TEST_DEFINES += -isystem '$(PYTHON_INCLUDE)'
+-include $(NATIVE_OBJECTS:.o=.d)
+
+# All of the package that is not Python source: the parts of an installation that it needs, in the
+# same places, and the extension. With DT_RPATH, LD_LIBRARY_PATH cannot bring in another libtilec.
+python-binaries: all $(NATIVE_OBJECTS)
+	@rm -rf $(PACKAGE) && mkdir -p $(PACKAGE)/lib $(PACKAGE)/share/tilec $(PACKAGE)/libexec/tilec
+	@stage=$$(mktemp -d) && trap 'rm -rf "$$stage"' EXIT && \
+	    $(MAKE) -s --no-print-directory install DESTDIR="$$stage" PREFIX=/usr/local LIBDIR=lib \
+	        WITH_ROCM=no >/dev/null && \
+	    tar -C "$$stage/usr/local" -ch bin lib/libtilec.so.$(ABI) libexec/tilec/tilec-worker \
+	        share/tilec/kernels | tar -C $(PACKAGE) -x
+	$(LINK) -s -shared $(NATIVE_OBJECTS) $(PACKAGE)/lib/libtilec.so.$(ABI) \
+	    -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/lib' -o $(PACKAGE)/_native.abi3.so
+
+# The package for PYTHONPATH, with links to its sources, so that edits to them take effect at once.
+python: python-binaries
+	@cp -rs "$(CURDIR)"/python/tilec/. $(PACKAGE)
+
+# auditwheel adds the shared libraries that a user's machine may lack.
+wheel: setup
+	@scripts/setup.sh python wheel hatchling auditwheel patchelf
+	@rm -rf $(BUILD)/wheel
+	@TILEC_BUILD=$(BUILD) $(DEPS)/wheel/bin/python -m hatchling build -t wheel -d $(BUILD)/wheel/plain
+	@PATH="$(DEPS)/wheel/bin:$$PATH" auditwheel repair -w $(BUILD)/wheel $(BUILD)/wheel/plain/*.whl \
+	    2>$(BUILD)/wheel/log || { cat $(BUILD)/wheel/log >&2; exit 1; }
+	@rm -r $(BUILD)/wheel/plain $(BUILD)/wheel/log
+	@ls $(BUILD)/wheel/*.whl
+
+# Unlike the checkout's command, a package does not look in .deps for comgr.
+PYTEST = PYTHONPATH=$(abspath $(dir $(PACKAGE))) TILEC_CACHE_DIR=$(TEST_CACHE) \
+    $(if $(wildcard $(DEPS)/rocm),ROCM_PATH=$(DEPS)/rocm) $(TORCH_PYTHON) -m pytest -q
+
+test-python: wheel
+	@scripts/setup.sh python models $(TORCH_REQUIREMENTS)
+	@$(MAKE) -s $(PARALLEL) python
+	TEST_WHEEL=$$(ls $(abspath $(BUILD))/wheel/*.whl) $(PYTEST) tests/python $(PYTEST_OPTIONS)

@@ -1,0 +1,129 @@
+"""Compiling programs, and the simulator's settings."""
+
+import contextlib
+import functools
+import operator
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, SupportsFloat, SupportsIndex, overload
+
+from tilec import _native
+from tilec._errors import UsageError
+from tilec._tensors import TYPE_NAMES
+
+LIBRARY_DIR = Path(__file__).parent / "share" / "tilec" / "kernels"
+"""The folder of the kernel library."""
+
+_ELEMENTS = {name: element for element, name in TYPE_NAMES.items()}
+
+
+class Kernel(_native.Kernel):
+    """A compiled program, which `tilec.compile` makes.
+
+    Call it with the kernel's arguments, in order or by name. It runs where its tensors are. An
+    `out` tensor that is left out is made, full of zeros. The call returns the `out` tensors.
+    """
+
+    __slots__ = ("__weakref__",)
+
+    @overload
+    def emit(self, format: Literal["hsaco"]) -> bytes: ...
+
+    @overload
+    def emit(self, format: Literal["hip", "asm", "ir"]) -> str: ...
+
+    def emit(self, format: str) -> bytes | str:
+        """The code for the simulator's target."""
+        code = self._emit(format)
+        return code if format == "hsaco" else code.decode()
+
+    def __repr__(self) -> str:
+        return f"<tilec.Kernel {self.name}({', '.join(self.arguments)})>"
+
+    # It never changes, and a module that holds one should be free to copy itself.
+    def __copy__(self) -> "Kernel":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        return self
+
+
+def _spell(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or type(value).__name__ in ("bool", "bool_"):
+        return "true" if value else "false"
+    if not isinstance(value, type):
+        if isinstance(value, SupportsIndex):
+            return str(operator.index(value))
+        if isinstance(value, SupportsFloat):
+            return repr(float(value))
+    type_name = getattr(value, "__name__", str(value)).removeprefix("torch.")
+    if type_name not in _ELEMENTS:
+        raise UsageError(
+            f"parameter '{name}' must be a number, a bool or one of the language's element "
+            f"types, not {value!r}"
+        )
+    return _ELEMENTS[type_name]
+
+
+def _encode(options: Iterable[str]) -> list[bytes]:
+    return [os.fsencode(option) for option in options]
+
+
+def compile(
+    path_or_source: str | os.PathLike[str],
+    /,
+    *,
+    kernel: str | None = None,
+    fast_math: bool = False,
+    import_dirs: Iterable[str | os.PathLike[str]] = (),
+    options: Iterable[str] = (),
+    parameters: Mapping[str, object] | None = None,
+    **named_parameters: object,
+) -> Kernel:
+    """Reads and checks a program. Machine code is made when a call first needs it.
+
+    A string with a `{` or a line end in it is source text, unless it names a file. `kernel` picks
+    one of several. `options` are further options of the command, such as "--record=DIR". Other
+    keywords set the kernel's parameters; `parameters` is for those whose names are taken here.
+    """
+    for name, values in (("import_dirs", import_dirs), ("options", options)):
+        if isinstance(values, str | os.PathLike):
+            raise UsageError(f"'{name}' must be a list, not {values!r}")
+    text = os.fspath(path_or_source)
+    is_source = isinstance(path_or_source, str) and ("{" in text or "\n" in text)
+    given = {**(parameters or {}), **named_parameters}
+    words = [f"-D{name}={_spell(name, value)}" for name, value in given.items()]
+    words += [f"--import-dir={os.fspath(folder)}" for folder in import_dirs]
+    words += [f"--kernel={kernel}"] if kernel is not None else []
+    words += ["--fast-math"] if fast_math else []
+    if is_source and not os.path.isfile(text):
+        return Kernel(text.encode(), False, _encode([*words, *options]))
+    return Kernel(os.fsencode(text), True, _encode([*words, *options]))
+
+
+@functools.cache
+def _open_simulator(*options: str) -> object:
+    return _native.open_simulator(_encode(options))
+
+
+@contextlib.contextmanager
+def simulator(
+    target: str | None = None,
+    *,
+    sanitize: bool = False,
+    stats: bool = False,
+    step_limit: int | None = None,
+) -> Iterator[None]:
+    """Sets how tensors in host memory are run, in all threads, until the block ends."""
+    options = [f"--target={target}"] if target is not None else []
+    options += ["--sanitize"] if sanitize else []
+    options += ["--stats"] if stats else []
+    options += [f"--step-limit={step_limit}"] if step_limit is not None else []
+    previous = _native.swap_simulator(_open_simulator(*options))
+    try:
+        yield
+    finally:
+        _native.swap_simulator(previous)

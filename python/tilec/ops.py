@@ -1,0 +1,235 @@
+"""Importing this registers the operators in `torch.ops.tilec`. It needs PyTorch 2.5 or later."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from tilec import _cache, _passes
+from tilec._cache import Cache
+from tilec._errors import UnsupportedError
+from tilec._passes import Features
+
+# The fields of Features and of Cache, in order. New ones go at the end of an operator.
+_FEATURES = (
+    "Tensor? bias=None, Tensor? sinks=None, Tensor? mask=None, Tensor? alibi_slopes=None, "
+    "Tensor? cu_seqlens_q=None, Tensor? cu_seqlens_k=None, Tensor? seed=None, "
+    "SymInt max_seqlen_q=0, SymInt max_seqlen_k=0, float? scale=None, bool causal=False, "
+    "bool top_left=False, SymInt window_left=-1, SymInt window_right=-1, float softcap=0.0, "
+    "float dropout_p=0.0, int layout=0"
+)
+_CACHE = (
+    "Tensor? new_k=None, Tensor? new_v=None, Tensor? rotary_cos=None, Tensor? rotary_sin=None, "
+    "Tensor? cache_seqlens=None, Tensor? cache_batch_idx=None, Tensor? cache_leftpad=None, "
+    "Tensor? block_table=None, bool rotary_interleaved=True, int num_splits=0"
+)
+_QKV = "Tensor q, Tensor k, Tensor v"
+_FEATURE_COUNT, _CACHE_COUNT = len(Features._fields), len(Cache._fields)
+_FEATURE_TENSORS = Features._fields.index("max_seqlen_q")
+_CACHE_TENSORS = Cache._fields.index("rotary_interleaved")
+
+Pair = tuple[torch.Tensor, torch.Tensor]
+
+
+def _operator(
+    name: str,
+    schema: str,
+    run: Callable[..., Any],
+    fake: Callable[..., Any],
+    mutates: Sequence[str] = (),
+) -> Any:
+    """The dispatcher leaves out trailing arguments that have their default values."""
+    operator = torch.library.custom_op(f"tilec::{name}", run, mutates_args=mutates, schema=schema)
+    operator.register_fake(fake)
+    return getattr(torch.ops.tilec, name).default
+
+
+# ---- Forward
+
+
+def _run_attention(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
+    return _passes.attention(q, k, v, Features(*rest[:_FEATURE_COUNT]))
+
+
+def _fake_attention(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
+    return _passes.new_results(q, v, Features(*rest[:_FEATURE_COUNT]))
+
+
+attention = _operator(
+    "attention",
+    f"({_QKV}, {_FEATURES}, bool deterministic=False) -> (Tensor, Tensor)",
+    _run_attention,
+    _fake_attention,
+)
+
+dropout_mask = _operator(
+    "dropout_mask",
+    f"({_QKV}, {_FEATURES}) -> Tensor",
+    lambda q, k, v, *features: _passes.dropout_mask(q, k, v, Features(*features)),
+    lambda q, k, v, *features: _passes.new_dropout_mask(q, k, Features(*features)),
+)
+
+# ---- Backward
+
+
+def _present(gradients: Sequence[Any]) -> list[torch.Tensor]:
+    return [gradient for gradient in gradients if gradient is not None]
+
+
+def _run_backward(
+    dout: Any, o: Any, lse: Any, atomic: bool, with_dbias: bool, q: Any, k: Any, v: Any, *rest: Any
+) -> list[torch.Tensor]:
+    # The gradient of a sum has strides of 0, for which the kernels have only a slow variant.
+    dout = dout if dout.stride(-1) == 1 else dout.contiguous()
+    return _present(_passes.backward(dout, o, lse, q, k, v, Features(*rest), atomic, with_dbias))
+
+
+def _fake_backward(
+    dout: Any, o: Any, lse: Any, atomic: bool, with_dbias: bool, q: Any, k: Any, v: Any, *rest: Any
+) -> list[torch.Tensor]:
+    return _present(_passes.new_gradients(q, k, v, Features(*rest), with_dbias))
+
+
+attention_backward = _operator(
+    "attention_backward",
+    f"(Tensor dout, Tensor o, Tensor lse, bool atomic, bool with_dbias, {_QKV}, {_FEATURES})"
+    " -> Tensor[]",
+    _run_backward,
+    _fake_backward,
+)
+
+
+def _save(ctx: Any, inputs: Sequence[Any], output: Pair) -> None:
+    tensors = 3 + _FEATURE_TENSORS
+    ctx.save_for_backward(*output, *inputs[:tensors])
+    *ctx.scalars, ctx.deterministic = inputs[tensors:]
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _prefers_atomics(q: Any) -> bool:
+    """One pass does five products where two do seven, but on a Radeon it spills registers."""
+    on_nvidia = q.is_cuda and torch.version.hip is None
+    return bool(on_nvidia and not torch.are_deterministic_algorithms_enabled())
+
+
+def _gradients(ctx: Any, dout: Any, dlse: Any) -> tuple[Any, ...]:
+    o, lse, q, k, v, *tensors = ctx.saved_tensors
+    features = Features(*tensors, *ctx.scalars)
+    wanted = Features(*ctx.needs_input_grad[3 : 3 + _FEATURE_TENSORS])
+    if wanted.alibi_slopes:
+        raise UnsupportedError("'alibi_slopes' has no gradient: detach it")
+    if dout is None:
+        return (None,) * len(ctx.needs_input_grad)
+    atomic = _prefers_atomics(q) and not (ctx.deterministic or wanted.bias)
+    inputs = (dout, o, lse, atomic, bool(wanted.bias), q, k, v, *features)
+    direct = _is_plain(dout, o, lse, q, k, v, *tensors) and not torch.is_grad_enabled()
+    dq, dk, dv, *others = (_run_backward if direct else attention_backward)(*inputs)
+    dbias = (
+        others[0].sum_to_size(features.bias.shape).to(features.bias.dtype) if wanted.bias else None
+    )
+    gradients = (dq, dk, dv, dbias, others[-1] if wanted.sinks else None)
+    return (gradients + (None,) * len(ctx.needs_input_grad))[: len(ctx.needs_input_grad)]
+
+
+torch.library.register_autograd("tilec::attention", _gradients, setup_context=_save)
+
+# ---- Decoding
+
+
+def _cache_and_features(rest: Sequence[Any]) -> tuple[Cache, Features]:
+    return Cache(*rest[:_CACHE_COUNT]), Features(*rest[_CACHE_COUNT:])
+
+
+def _run_append_and_decode(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
+    return _cache.attend(q, k, v, *_cache_and_features(rest))
+
+
+def _run_decode(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
+    if rest and rest[0] is not None:
+        raise UnsupportedError("tilec::decode leaves the cache alone: use tilec::append_and_decode")
+    return _run_append_and_decode(q, k, v, *rest)
+
+
+def _fake_decode(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
+    return _passes.new_results(q, v, _cache_and_features(rest)[1])
+
+
+decode = _operator(
+    "decode", f"({_QKV}, {_CACHE}, {_FEATURES}) -> (Tensor, Tensor)", _run_decode, _fake_decode
+)
+
+append_and_decode = _operator(
+    "append_and_decode",
+    f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_CACHE}, {_FEATURES}) -> (Tensor, Tensor)",
+    _run_append_and_decode,
+    _fake_decode,
+    mutates=("k", "v"),
+)
+
+# ---- Calls from the package's functions
+# An operator that is written in Python takes longer to dispatch than a small kernel takes to run.
+# So when nothing could see the operator, these do its work directly.
+
+_PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter, type(None)))
+
+
+def _is_plain(*tensors: Any) -> bool:
+    return (
+        not torch.compiler.is_compiling()
+        and _PLAIN_TYPES.issuperset(map(type, tensors))
+        and not tensors[0].is_meta
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._get_tracing_state()
+        and not torch.autograd._profiler_enabled()
+    )
+
+
+def _needs_gradient(*tensors: Any) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+
+
+class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Pair:
+        output = _run_attention(*inputs)
+        _save(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_gradients)
+
+
+def call_attention(q: Any, k: Any, v: Any, features: Features, deterministic: bool) -> Pair:
+    tensors = (q, k, v, *features[:_FEATURE_TENSORS])
+    output: Pair
+    if not _is_plain(*tensors):
+        output = attention(q, k, v, *features, deterministic)
+    elif _needs_gradient(*tensors) or torch.autograd.forward_ad._current_level >= 0:
+        output = _Attention.apply(q, k, v, *features, deterministic)
+    else:
+        output = _passes.attention(q, k, v, features)
+    return output
+
+
+def call_dropout_mask(q: Any, k: Any, v: Any, features: Features) -> Any:
+    with torch.no_grad():
+        return dropout_mask(q, k, v, *features)
+
+
+def call_decode(q: Any, k: Any, v: Any, cache: Cache, features: Features) -> Pair:
+    tensors = (q, k, v, *cache[:_CACHE_TENSORS], *features[:_FEATURE_TENSORS])
+    output: Pair
+    if _is_plain(*tensors) and not _needs_gradient(*tensors):
+        output = _cache.attend(q, k, v, cache, features)
+        if cache.new_k is not None:
+            torch.autograd.graph.increment_version((k, v))
+    else:
+        output = (decode if cache.new_k is None else append_and_decode)(q, k, v, *cache, *features)
+    return output
+
+
+def new_seed(q: Any) -> torch.Tensor:
+    if not torch.compiler.is_compiling() and q.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise UnsupportedError("dropout cannot be captured: each replay would draw the same mask")
+    return torch.randint(2**62, (1,), device="cpu")

@@ -1,0 +1,26 @@
+"""TEST_DEVICE=cuda runs the tests on PyTorch's GPU. TEST_WIDE=1 adds the slow ones."""
+
+import os
+
+import pytest
+import torch
+
+# A test with one of these marks runs only if the variable is set.
+VARIABLES = {
+    "wide": "TEST_WIDE",
+    "models": "TEST_MODELS",
+    "gpu": "TEST_DEVICE",
+    "installation": "TEST_WHEEL",
+}
+
+
+def pytest_configure(config):
+    for mark, variable in VARIABLES.items():
+        config.addinivalue_line("markers", f"{mark}: runs only with {variable}")
+
+
+def pytest_runtest_setup(item):
+    for mark, variable in VARIABLES.items():
+        if item.get_closest_marker(mark) and os.environ.get(variable, "") in ("", "cpu"):
+            pytest.skip(f"needs {variable}")
+    torch.manual_seed(0)

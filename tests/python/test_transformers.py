@@ -1,0 +1,123 @@
+"""Whole models against transformers' own attention: small random ones, and GPT-2."""
+
+import sys
+
+import pytest
+import tilec
+import torch
+import transformers
+from reference import DEVICE, D
+
+SMALL = {"vocab_size": 64, "bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.15}
+LAYERS = {"hidden_size": 2 * D, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": D}
+LAYERS |= {"num_attention_heads": 2, "num_key_value_heads": 1, "sliding_window": 8, **SMALL}
+CONFIGS = {
+    "gpt2": lambda: transformers.GPT2Config(n_embd=2 * D, n_layer=2, n_head=2, **SMALL),
+    "gemma2": lambda: transformers.Gemma2Config(attn_logit_softcapping=0.5, **LAYERS),
+    "gpt_oss": lambda: transformers.GptOssConfig(
+        num_local_experts=2, num_experts_per_tok=2, **LAYERS
+    ),
+}
+TEXTS = [
+    (
+        "The keeper of the lighthouse wrote down the wind, the visibility and the passing ships four "
+        "times a day, and in thirty years he missed only one entry."
+    ),
+    (
+        "Three trawlers ran for the harbour in the dark, with their nets still full and their crews "
+        "already telling the story in a way that he would never have recognised."
+    ),
+]
+
+
+def small(name):
+    return transformers.AutoModelForCausalLM.from_config(CONFIGS[name]()).to(DEVICE).eval()
+
+
+def register_stock_in_half(model):
+    """The model's own attention, on queries, keys and values that are rounded as tilec's are."""
+    eager = sys.modules[type(model).__module__].eager_attention_forward
+
+    def attend(module, q, k, v, mask, **named):
+        mask = None if mask is None else mask.clamp(min=-1e4).half()
+        return eager(module, q.half(), k.half(), v.half(), mask, **named)[0].float(), None
+
+    transformers.AttentionInterface.register("half", attend)
+    masks = transformers.AttentionMaskInterface
+    masks.register("half", masks()["eager"])
+    return "half"
+
+
+def training_step(model, implementation, tokens, mask):
+    model.set_attn_implementation(implementation)
+    assert model.config._attn_implementation == implementation
+    logits = model(input_ids=tokens, attention_mask=mask).logits
+    predicted = (mask[:, :-1] & mask[:, 1:]).bool()
+    loss = torch.nn.functional.cross_entropy(logits[:, :-1][predicted], tokens[:, 1:][predicted])
+    names, weights = zip(*model.named_parameters())
+    # Scaled, as in any training in float16, so that small gradients stay above its subnormals.
+    gradients = torch.autograd.grad(256 * loss, weights)
+    return {"logits": logits.detach()[mask.bool()], **dict(zip(names, gradients))}
+
+
+def assert_matches_stock(model, tokens, padded):
+    """Each result errs at most twice as much as with the stock attention in float16."""
+    mask = torch.ones_like(tokens)
+    if padded:
+        mask[0, :5] = mask[1, -9:] = 0
+    implementations = (
+        "eager",
+        register_stock_in_half(model),
+        tilec.register_transformers(float32_as=torch.float16),
+    )
+    stock, half, ours = (training_step(model, each, tokens, mask) for each in implementations)
+    errors = {
+        name: [((x[name] - wanted).norm() / wanted.norm()).item() for x in (ours, half)]
+        for name, wanted in stock.items()
+    }
+    worst = max(errors.keys() - {"logits"}, key=errors.get)
+    for name in ("logits", worst):
+        print("\n{}: relative error {:.1e}; stock in float16: {:.1e}".format(name, *errors[name]))
+    assert {name: pair for name, pair in errors.items() if not 0 < pair[0] <= 2 * pair[1]} == {}
+
+
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize(
+    "name", ["gpt2", *(pytest.param(x, marks=pytest.mark.wide) for x in ("gemma2", "gpt_oss"))]
+)
+def test_logits_and_gradients(name, padded):
+    assert_matches_stock(small(name), torch.randint(64, (2, 32), device=DEVICE), padded)
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("padded", [False, True])
+def test_gpt2(padded):
+    name = "openai-community/gpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        name, attn_implementation=tilec.register_transformers()
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    tokens = tokenizer(TEXTS, truncation=True, max_length=32, return_tensors="pt").input_ids
+    assert_matches_stock(model.to(DEVICE).eval(), tokens.to(DEVICE), padded)
+
+
+@pytest.mark.parametrize("cache", ["dynamic", pytest.param("static", marks=pytest.mark.wide)])
+def test_generating_with_a_cache(cache):
+    model, tokens, generated = small("gpt2"), torch.randint(1, 64, (2, 16), device=DEVICE), []
+    for implementation in ("eager", tilec.register_transformers(float32_as=torch.float16)):
+        model.set_attn_implementation(implementation)
+        options = {"cache_implementation": cache, "disable_compile": True, "max_new_tokens": 4}
+        generated.append(model.generate(tokens, attention_mask=torch.ones_like(tokens), **options))
+    assert torch.equal(*generated)
+
+
+def test_float32_is_not_rounded_in_silence():
+    model, tokens = small("gpt2"), torch.randint(64, (1, 16), device=DEVICE)
+    model.set_attn_implementation(tilec.register_transformers())
+    with pytest.warns(UserWarning, match="to bfloat16"):
+        assert model(tokens).logits.dtype == torch.float32
+    with pytest.raises(tilec.UnsupportedError, match="output_attentions"):
+        attend = transformers.AttentionInterface()["tilec"]
+        attend(model, *[torch.ones(1, 2, 16, D)] * 3, None, output_attentions=True)
+    with pytest.raises(tilec.UsageError, match="float32_as"):
+        tilec.register_transformers(float32_as=torch.float32)
