@@ -22,7 +22,7 @@ SUITE_SOURCES := $(wildcard tests/*/test_*.c)
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(GRAMMARS))
 BUNDLED := $(wildcard examples/fmha/*.tile examples/fmha/common/*.tile)
-GENERATED := $(patsubst %,$(BUILD)/%.inc,$(EMBEDDED) $(BUNDLED)) $(if $(wildcard frontend/parser.y),$(BUILD)/frontend/parser.h)
+GENERATED := $(patsubst %,$(BUILD)/%.inc,$(EMBEDDED) $(BUNDLED) cli/header_support.h) $(if $(wildcard frontend/parser.y),$(BUILD)/frontend/parser.h)
 SUITES := $(SUITE_SOURCES:%.c=$(BUILD)/%)
 INTERNAL := $(BUILD)/libinternal.a
 WORKER := $(BUILD)/tilec-worker
@@ -49,6 +49,7 @@ help:
 	@echo 'make test-library     the kernel library in full: mixed features, every target'
 	@echo 'make test-gpu         the library and the fuzzer on the GPU that is here'
 	@echo 'make test-nvrtc       every library kernel compiles for sm_80 and sm_90, if NVRTC is here'
+	@echo 'make test-install     the archive and make install, used from C, CMake and mingw-w64'
 	@echo 'make test-sanitized   the suites under ASan and UBSan'
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
 	@echo 'make test-python      the Python package and its installation (fetches PyTorch)'

@@ -12,9 +12,9 @@ typedef struct {
     Arena *arena;
     Command command;
     bool help, version, library_dir, html;
-    Words operands;
+    Words operands, targets;              // `target` is the last of the targets
     Words device_options, kernel_options; // as tilec.h takes them
-    const char *device_name, *target, *format, *output, *seed, *operations;
+    const char *device_name, *target, *format, *name, *output, *seed, *operations;
 
     // Freed by main, whatever happens.
     tilec_device *device;
@@ -29,6 +29,8 @@ void print_help(void);
 
 // Opens invocation->device and shows its reports.
 tilec_error *open_device(Invocation *invocation, const char *name);
+// Frees the kernel and the device, if there are any.
+void close_device(Invocation *invocation);
 // Says what "auto" chose.
 void announce_device(const Invocation *invocation);
 void clear_progress(Invocation *invocation);

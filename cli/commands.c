@@ -1,5 +1,6 @@
 // The commands but `run`.
 #include "cli/cli.h"
+#include "cli/header.h"
 #include "runtime/check.h"
 #include "runtime/recording.h"
 
@@ -24,6 +25,19 @@ tilec_error *refuse_to_replace_source(const Invocation *invocation, const char *
     return NULL;
 }
 
+static tilec_error *emit_for_one_target(Invocation *invocation, const char *format, Bytes *result) {
+    if (invocation->name) return error_new(TILEC_ERROR_USAGE, "--name goes with --emit header");
+    for (int i = 0; i < invocation->targets.count; i++)
+        if (target_named(invocation->targets.items[i]) != target_named(invocation->target))
+            return error_new(TILEC_ERROR_USAGE, "only --emit header takes several targets");
+    TRY(open_kernel(invocation, "sim"));
+    char *bytes;
+    TRY(tilec_emit(invocation->kernel, format, &bytes, &result->size));
+    result->data = arena_copy(invocation->arena, bytes, result->size);
+    free(bytes);
+    return NULL;
+}
+
 tilec_error *command_compile(Invocation *invocation) {
     const char *format = invocation->format ? invocation->format : "hsaco";
     const char *output = invocation->output;
@@ -31,19 +45,15 @@ tilec_error *command_compile(Invocation *invocation) {
         return error_new(TILEC_ERROR_USAGE, "give a chip, as in --target gfx1100");
     if (!output && strcmp(format, "hsaco") == 0)
         return error_new(TILEC_ERROR_USAGE, "give a file for the code object with -o");
-    bool to_file = output && strcmp(output, "-") != 0;
-    TRY(open_kernel(invocation, "sim"));
-    if (to_file) TRY(refuse_to_replace_source(invocation, output));
-    char *bytes;
-    size_t size;
-    TRY(tilec_emit(invocation->kernel, format, &bytes, &size));
-    tilec_error *error = NULL;
-    if (!to_file)
-        fwrite(bytes, 1, size, stdout);
-    else if (!file_replace(output, &(Bytes){bytes, size}, 1))
-        error = error_from_file("write", output);
-    free(bytes);
-    return error;
+    Bytes result = {"", 0};
+    TRY(strcmp(format, "header") == 0 ? header_emit(invocation, &result)
+                                      : emit_for_one_target(invocation, format, &result));
+    if (!output || strcmp(output, "-") == 0) {
+        fwrite(result.data, 1, result.size, stdout);
+        return NULL;
+    }
+    TRY(refuse_to_replace_source(invocation, output));
+    return file_replace(output, &result, 1) ? NULL : error_from_file("write", output);
 }
 
 tilec_error *command_check(Invocation *invocation) {

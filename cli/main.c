@@ -44,8 +44,7 @@ int main(int argc, char **argv) {
     Start start = {.argc = argc, .argv = argv};
     tilec_error *error = error_guard_briefly(dispatch, &start);
     clear_progress(&start.invocation);
-    tilec_kernel_free(start.invocation.kernel);
-    tilec_device_close(start.invocation.device);
+    close_device(&start.invocation);
     if (!error) return 0;
     bool misused = tilec_error_get_kind(error) == TILEC_ERROR_USAGE;
     fflush(stdout);

@@ -23,7 +23,7 @@ enum {
     EVERY = (1 << COMMAND_COUNT) - 1,
 };
 
-typedef enum { FOR_DEVICE, FOR_KERNEL, DEFINE, TEXT_FIELD, FLAG_FIELD } Destination;
+typedef enum { FOR_DEVICE, FOR_KERNEL, DEFINE, TARGET, TEXT_FIELD, FLAG_FIELD } Destination;
 
 typedef struct {
     const char *name;
@@ -38,7 +38,8 @@ typedef struct {
 #define FIELD(kind, name) kind, offsetof(Invocation, name)
 
 static const Option options[] = {
-    {"target", 0, "CHIP", COMPILING, FIELD(TEXT_FIELD, target), "one of `tilec targets`"},
+    {"target", 0, "CHIP", COMPILING, TARGET, 0,
+     "one of `tilec targets`; for a header, several or all"},
     {"kernel", 0, "NAME", COMPILING, FOR_KERNEL, 0, "which kernel, if the file has several"},
     {"define", 'D', "NAME=VALUE", COMPILING, DEFINE, 0, "set a parameter"},
     {"import-dir", 'I', "DIR", COMPILING, FOR_KERNEL, 0, "also look there for imports"},
@@ -51,7 +52,9 @@ static const Option options[] = {
     {"dump-after", 0, "PASS", COMPILING_ONE, FOR_KERNEL, 0,
      "show the IR after a pass, frontend or all"},
     {"emit", 0, "FORMAT", 1 << COMPILE, FIELD(TEXT_FIELD, format),
-     "hsaco (the default), hip, asm or ir"},
+     "hsaco (the default), hip, asm, ir or header"},
+    {"name", 0, "NAME", 1 << COMPILE, FIELD(TEXT_FIELD, name),
+     "a header's function is NAME_launch"},
     {"html", 0, NULL, 1 << EXPLAIN, FIELD(FLAG_FIELD, html), "explain on a page with pictures"},
     {"output", 'o', "OUT", 1 << COMPILE | 1 << EXPLAIN | 1 << TUNE, FIELD(TEXT_FIELD, output),
      "where to write; - is standard output"},
@@ -107,6 +110,10 @@ static tilec_error *apply(Invocation *invocation, const Option *option, const ch
     case FOR_DEVICE: PUSH(arena, invocation->device_options, word); break;
     case FOR_KERNEL: PUSH(arena, invocation->kernel_options, word); break;
     case DEFINE: PUSH(arena, invocation->kernel_options, arena_printf(arena, "-D%s", value)); break;
+    case TARGET:
+        invocation->target = value;
+        PUSH(arena, invocation->targets, value);
+        break;
     case TEXT_FIELD: *(const char **)field = value; break;
     case FLAG_FIELD: *(bool *)field = true; break;
     }

@@ -37,14 +37,23 @@ static void show_report(void *context, tilec_report_kind kind, const char *text)
 
 tilec_error *open_device(Invocation *invocation, const char *name) {
     Arena *arena = invocation->arena;
-    Words *options = &invocation->device_options;
+    Words options = {0};
+    for (int i = 0; i < invocation->device_options.count; i++)
+        PUSH(arena, options, invocation->device_options.items[i]);
     if (invocation->target)
-        PUSH(arena, *options, arena_printf(arena, "--target=%s", invocation->target));
-    PUSH(arena, *options, NULL);
-    TRY(tilec_device_open(name, options->items, &invocation->device));
+        PUSH(arena, options, arena_printf(arena, "--target=%s", invocation->target));
+    PUSH(arena, options, NULL);
+    TRY(tilec_device_open(name, options.items, &invocation->device));
     tilec_device_listen(invocation->device, show_report, invocation);
     invocation->quiet_until = clock_seconds() + QUIET_SECONDS;
     return NULL;
+}
+
+void close_device(Invocation *invocation) {
+    tilec_kernel_free(invocation->kernel);
+    tilec_device_close(invocation->device);
+    invocation->kernel = NULL;
+    invocation->device = NULL;
 }
 
 void announce_device(const Invocation *invocation) {

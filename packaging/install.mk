@@ -37,3 +37,8 @@ dist: all
 	        $(ARCHIVE_NAME) && \
 	    mv "$$stage/archive" $(ARCHIVE)
 	@echo $(ARCHIVE)
+
+test-install: setup
+	@scripts/setup.sh packages cmake groff-base gcc-mingw-w64-x86-64-win32 g++-mingw-w64-x86-64-win32
+	@$(MAKE) -s $(PARALLEL) dist $(BUILD)/tests/doubles/hip.so
+	@MAKE='$(MAKE)' tests/install/run.sh $(ARCHIVE) $(DEPS) $(BUILD)/tests/doubles/hip.so

@@ -1,4 +1,4 @@
-// Runs examples/attention.tile on random inputs, and prints its error against a plain reference.
+// Runs the library's attention.tile on random inputs, and prints its error against a reference.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,8 +56,9 @@ int main(void) {
     tilec_device *device;
     tilec_kernel *kernel;
     check(tilec_device_open("auto", NULL, &device));
-    check(tilec_compile_file(device, "examples/attention.tile",
-                             (const char *[]){"-DCAUSAL=true", NULL}, &kernel));
+    char path[4096];
+    snprintf(path, sizeof path, "%s/attention.tile", tilec_library_dir());
+    check(tilec_compile_file(device, path, (const char *[]){"-DCAUSAL=true", NULL}, &kernel));
     DLTensor tensors[] = {
         upload(device, q, sizeof q, "f16", 4), upload(device, k, sizeof k, "f16", 4),
         upload(device, v, sizeof v, "f16", 4), upload(device, o, sizeof o, "f16", 4),

@@ -1,4 +1,4 @@
-// Compiles examples/matmul.tile just in time and runs it, on a GPU or else in the simulator.
+// Compiles the library's matmul.tile just in time and runs it, on a GPU or else in the simulator.
 #include <stdio.h>
 #include <stdlib.h>
 #include <tilec.h>
@@ -16,8 +16,9 @@ int main(void) {
     tilec_device *device;
     tilec_kernel *kernel;
     check(tilec_device_open("auto", NULL, &device));
-    check(tilec_compile_file(device, "examples/matmul.tile", NULL, &kernel));
-
+    char path[4096];
+    snprintf(path, sizeof path, "%s/matmul.tile", tilec_library_dir());
+    check(tilec_compile_file(device, path, NULL, &kernel));
     int64_t shape[] = {N, N};
     DLTensor t[3];
     for (int i = 0; i < 3; i++) {
