@@ -24,7 +24,7 @@ enum {
 typedef struct {
     Plan plan;
     double cost;
-    bool spills;
+    bool spills, overflows; // registers, and LDS
 } Candidate;
 
 typedef struct {
@@ -55,7 +55,7 @@ static Candidate judge(Search *s, Plan plan) {
     if (estimate.lds_bytes > target->lds_bytes)
         cost *= 16.0 * estimate.lds_bytes / target->lds_bytes;
     cost *= 1 + 0.1 * target_missing_waves(target, plan.waves, estimate.lds_bytes);
-    return (Candidate){plan, cost, excess > 0};
+    return (Candidate){plan, cost, excess > 0, estimate.lds_bytes > target->lds_bytes};
 }
 
 static bool keep_better(Candidate *best, Candidate candidate) {
@@ -90,16 +90,32 @@ static int squarest(const Op *product, int waves) {
 }
 
 // Every product alike: its waves along the lanes' axis, or in a square.
-static Plan uniform_plan(const Search *s, int waves, int lane_axis, bool square, bool parked) {
+static Plan uniform_plan(const Search *s, int waves, int lane_axis, bool square) {
     Plan plan = {waves, NEW_ARRAY(s->kernel->arena, ProductPlan, s->products.count)};
     for (int i = 0; i < s->products.count; i++) {
         const Op *product = s->products.items[i];
         Arrangement arrangement =
             square ? arrange(product, waves, lane_axis, 0, squarest(product, waves))
                    : arrange(product, waves, lane_axis, lane_axis, waves);
-        plan.products[i] = (ProductPlan){arrangement, true, {parked, parked}};
+        plan.products[i] = (ProductPlan){.arrangement = arrangement, .follows = true};
     }
     return plan;
+}
+
+// The first `count` products keep in LDS what does not change in their loops.
+static Plan parked_plan(const Search *s, Plan plan, int count) {
+    plan.products = arena_copy(s->kernel->arena, plan.products,
+                               (size_t)s->products.count * sizeof(ProductPlan));
+    for (int i = 0; i < count; i++) plan.products[i].parked[0] = plan.products[i].parked[1] = true;
+    return plan;
+}
+
+// All that can be parked, or where LDS has no room for that, the first product's part.
+static Candidate with_parking(Search *s, Plan plan) {
+    Candidate best = judge(s, parked_plan(s, plan, s->products.count));
+    if (best.overflows && !best.spills && s->products.count > 1)
+        keep_better(&best, judge(s, parked_plan(s, plan, 1)));
+    return best;
 }
 
 static Candidate best_uniform(Search *s, int waves) {
@@ -107,10 +123,9 @@ static Candidate best_uniform(Search *s, int waves) {
     for (int lane_axis = 0; lane_axis < 2; lane_axis++)
         for (int square = 0; square <= (waves > 1) && (s->budget >= 0 || !best.plan.waves);
              square++) {
-            Candidate candidate = judge(s, uniform_plan(s, waves, lane_axis, square, false));
+            Candidate candidate = judge(s, uniform_plan(s, waves, lane_axis, square));
             keep_better(&best, candidate);
-            if (candidate.spills)
-                keep_better(&best, judge(s, uniform_plan(s, waves, lane_axis, square, true)));
+            if (candidate.spills) keep_better(&best, with_parking(s, candidate.plan));
         }
     return best;
 }

@@ -178,7 +178,11 @@ static Op *through_lds(const Stager *s, Builder *b, const Op *op, Op *tile) {
 }
 
 static Op *stage(const Stager *s, Builder *b, Op *op) {
-    for (int i = 0; op->code == OP_PRODUCT && i < 2; i++) {
+    // A parked operand goes last, since a barrier before the other's read would part it from the
+    // product, and it would then be read whole.
+    int first = op->code == OP_PRODUCT && op->args[0]->parked;
+    for (int turn = 0; op->code == OP_PRODUCT && turn < 2; turn++) {
+        int i = turn ^ first;
         const Op *operand = op->args[i];
         if (operand->id < s->known && s->tiles[operand->id].read_at_use)
             op->args[i] = through_lds(s, b, operand, operand->args[0]);
