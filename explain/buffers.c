@@ -1,6 +1,7 @@
 // The buffers in LDS, and how the banks serve each access to them.
 #include "explain/gather.h"
 #include "passes/lds.h"
+#include "passes/matrix_reads.h"
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
@@ -35,35 +36,67 @@ static const char *describe_arrangement(Arena *arena, const Memory *memory) {
     return text_string(&text);
 }
 
-// The lanes from `first` to `lane` are served together. Each other word that one of them wants of
-// this lane's bank goes before it.
-static int turns_waited(const BankUse *use, int first, int lane) {
-    int word = use->offsets[lane] / BANK_BYTES, waited = 0;
-    for (int other = first; other < lane; other++) {
-        int other_word = use->offsets[other] / BANK_BYTES,
-            turn = use->turn[other] - use->turn[first];
-        if (other_word == word) return turn;
-        if (other_word % BANKS == word % BANKS) waited = max_int(waited, turn + 1);
-    }
-    return waited;
+bool is_on_edge(const Order *order, const Op *op) {
+    const Op *loop = place_of(order, op)->loop;
+    return loop && (loop->edge || is_on_edge(order, loop));
 }
 
-bool find_bank_use(const Op *access, BankUse *use) {
-    const Memory *memory = access->access->memory;
-    Type tile = access_type(access);
-    if (!tile.layout) return false;
+bool is_copied(const Explanation *e, const Op *load) {
+    if (load->code != OP_LOAD || !is_tensor_access(load)) return false;
+    FOR_EACH_OP (op, place_of(&e->order, load)->block) {
+        if (op->background && op->args[ACCESS_VALUE] == load) return true;
+    }
+    return false;
+}
+
+static Op *as_lowered(const Explanation *e, Op *access) {
+    return as_matrix_read(&e->staged, access, access->access->memory->layout->inner);
+}
+
+int buffer_vector_length(const Explanation *e, Op *access) {
+    if (access->background) return copy_length(&e->staged, access);
+    return shared_vector_length(as_lowered(e, access), access->access->memory->layout);
+}
+
+static bool holds_padding(Type tile, int lane) {
+    Position position = layout_position(tile.layout, LEVEL_LANE, lane);
+    for (int axis = 0; axis < tile.rank; axis++)
+        if (position.at[axis] >= tile.shape[axis]) return true;
+    return false;
+}
+
+// The lanes from `first` to `lane` are served together, from the turn `start` on. Each other word
+// that one of them wants of this lane's bank goes before it.
+static int find_turn(const BankUse *use, int first, int lane, int start) {
+    int word = use->offsets[lane] / BANK_BYTES, turn = start;
+    for (int other = first; other < lane; other++) {
+        int other_word = use->offsets[other] / BANK_BYTES;
+        if (use->turn[other] == IDLE || other_word % BANKS != word % BANKS) continue;
+        if (other_word == word) return use->turn[other];
+        turn = max_int(turn, use->turn[other] + 1);
+    }
+    return turn;
+}
+
+bool find_bank_use(const Explanation *e, Op *access, BankUse *use) {
+    if (access_type(access).rank == 0) return false;
     for (int axis = 0; axis < access->access->rank; axis++)
         if (AXIS_ARG(access, axis, AXIS_GATHER)) return false;
-    int bytes = shared_vector_length(access, memory->layout) * elem_bytes(tile.elem);
+    const Op *lowered = as_lowered(e, access);
+    const Memory *memory = access->access->memory;
+    Type tile = access_type(lowered);
+    int bytes = buffer_vector_length(e, access) * elem_bytes(tile.elem);
     int together = LINE_BYTES / max_int(bytes, BANK_BYTES);
-    *use = (BankUse){access->span, access->code != OP_LOAD, bytes, .least_turns = LANES / together};
+    *use = (BankUse){.span = access->span, .writes = access->code != OP_LOAD, .bytes = bytes};
     for (int first = 0; first < LANES; first += together) {
         int start = use->turns;
         for (int lane = first; lane < first + together; lane++) {
-            use->offsets[lane] = memory->offset + shared_lane_offset(access, memory->layout, lane);
-            use->turn[lane] = start + turns_waited(use, first, lane);
+            use->offsets[lane] = memory->offset + shared_lane_offset(lowered, memory->layout, lane);
+            use->turn[lane] = holds_padding(tile, lane) ? IDLE : find_turn(use, first, lane, start);
             use->turns = max_int(use->turns, use->turn[lane] + 1);
         }
+        use->least_turns += use->turns > start;
+        for (int turn = start + 1; turn < use->turns; turn++) use->extra_turns |= 1U << turn;
     }
     return true;
 }
@@ -84,12 +117,14 @@ void gather_buffers(Explanation *e) {
         const Memory *memory = op->access->memory;
         if (!buffer_of(e, op)) {
             Buffer buffer = {.memory = memory,
+                             .edge_only = true,
                              .name = buffer_name(e, memory),
                              .arrangement = describe_arrangement(e->arena, memory)};
             PUSH(e->arena, e->buffers, buffer);
         }
         Buffer *buffer = buffer_of(e, op);
+        if (op->code == OP_LOAD) buffer->edge_only &= is_on_edge(&e->order, op);
         BankUse use;
-        if (find_bank_use(op, &use) && !has_use(buffer, &use)) PUSH(e->arena, buffer->uses, use);
+        if (find_bank_use(e, op, &use) && !has_use(buffer, &use)) PUSH(e->arena, buffer->uses, use);
     }
 }

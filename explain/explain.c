@@ -2,7 +2,10 @@
 #include "explain/gather.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "runtime/cubin.h"
 #include "runtime/translate.h"
+
+#include <string.h>
 
 static void keep_copy(void *context, const Kernel *kernel, IrStage stage) {
     Explanation *e = context;
@@ -24,31 +27,39 @@ static tilec_error *lower_watched(tilec_kernel *kernel, Explanation *e, Kernel *
     return error;
 }
 
-static Registers read_registers(Bytes code) {
+static Registers read_cubin_registers(Arena *arena, Bytes code) {
+    Cubin cubin;
+    if (!cubin_read(arena, code, &cubin) || cubin.kernels.count == 0) return (Registers){0};
+    const CubinKernel *compiled = cubin.kernels.items;
+    return (Registers){true, (int)compiled->registers, 0, (int)compiled->stack_bytes};
+}
+
+static Registers read_registers(Arena *arena, Bytes code) {
+    if (is_cubin(code)) return read_cubin_registers(arena, code);
     SimError why;
     SimObject *object = sim_object_read(code.data, code.size, &why);
     if (!object) return (Registers){0};
     const SimKernel *compiled = sim_object_kernel(object, 0);
     Registers registers = {true, (int)compiled->vgprs, (int)compiled->sgprs,
-                           (int)compiled->vgpr_spills, (int)compiled->scratch_bytes};
+                           (int)compiled->scratch_bytes};
     sim_object_free(object);
     return registers;
 }
 
 static void compile_generated(const tilec_kernel *kernel, Explanation *e, Bytes source) {
-    HipUnit unit = {kernel->device->target->name, source, true, kernel->cu_mode};
+    HipUnit unit = {kernel->device->chip, source, true, kernel->cu_mode};
     Bytes code, assembly;
     tilec_error *error =
         code_object_compile(&kernel->device->toolchain, e->arena, &unit, &code, &assembly);
     if (!error) {
         list_assembly(e, assembly.data);
-        e->registers = read_registers(code);
+        e->registers = read_registers(e->arena, code);
         return;
     }
     Text warning = {.arena = e->arena};
-    text_printf(&warning,
-                "warning: the assembly and the registers are left out, because of this\n%s",
-                tilec_error_message(error));
+    const char *cause = tilec_error_message(error), *label = "error: ";
+    if (strncmp(cause, label, strlen(label)) == 0) cause += strlen(label);
+    text_printf(&warning, "warning: the assembly and the registers are left out: %s", cause);
     tilec_error_free(error);
     device_report(kernel->device, TILEC_REPORT_WARNING, text_string(&warning));
 }

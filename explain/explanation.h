@@ -40,6 +40,8 @@ typedef struct {
     VEC(const char *) names; // of the tiles that have it
 } TileLayout;
 
+enum { IDLE = -1 }; // the turn of a lane that holds padding
+
 // How the banks serve one instruction of a wave.
 typedef struct {
     Span span;
@@ -47,10 +49,12 @@ typedef struct {
     int bytes;                       // for each lane
     int offsets[LANES], turn[LANES]; // each lane's place in LDS, and when it is served
     int turns, least_turns;
+    unsigned extra_turns; // a bit for each that a conflict adds
 } BankUse;
 
 typedef struct {
     const Memory *memory;
+    bool edge_only; // as in a Fact
     const char *name;
     const char *arrangement;
     VEC(BankUse) uses; // without gathers, whose addresses depend on the data
@@ -85,7 +89,8 @@ typedef struct {
 
 typedef struct {
     bool known; // false without a code object
-    int vector_registers, scalar_registers, spills, scratch_bytes;
+    int vector_registers, scalar_registers;
+    int spilled_bytes; // of each thread
 } Registers;
 
 typedef struct {

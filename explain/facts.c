@@ -5,7 +5,6 @@
 #include "ir/family.h"
 #include "passes/costs.h"
 #include "passes/exchange.h"
-#include "passes/lds.h"
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
@@ -20,10 +19,8 @@ typedef struct {
 } Draft;
 
 static Draft start(Explanation *e, FactKind kind, const Order *order, const Op *op) {
-    Draft draft = {e, {.kind = kind, .span = op->span}, {.arena = e->arena}};
-    for (const Op *loop = place_of(order, op)->loop; loop; loop = place_of(order, loop)->loop)
-        draft.fact.edge_only |= loop->edge;
-    return draft;
+    Fact fact = {.kind = kind, .span = op->span, .edge_only = is_on_edge(order, op)};
+    return (Draft){e, fact, {.arena = e->arena}};
 }
 
 // The copies of a loop, and the calls of a function, mostly repeat each other.
@@ -105,18 +102,23 @@ static void note_tensor_access(Explanation *e, const Op *op) {
     finish(&draft);
 }
 
-static void note_buffer_access(Explanation *e, const Op *op) {
-    Draft draft = start(e, FACT_LDS, &e->order, op);
+static void note_buffer_access(Explanation *e, Op *op) {
+    Draft draft = start(e, op->background ? FACT_LOAD : FACT_LDS, &e->order, op);
+    const Buffer *buffer = buffer_of(e, op);
     Type tile = access_type(op);
-    const Memory *memory = op->access->memory;
-    add_tile(&draft, "", tile, memory->name);
-    text_printf(&draft.text, " %s %s", op->code == OP_LOAD ? "read from" : "written to",
-                buffer_of(e, op)->name);
-    add_vectors(&draft, tile, shared_vector_length(op, memory->layout));
+    draft.fact.edge_only |= buffer->edge_only;
+    add_tile(&draft, "", tile, buffer->memory->name);
+    if (op->background)
+        text_printf(&draft.text, " copied from %s straight to %s",
+                    op->args[ACCESS_VALUE]->access->memory->name, buffer->name);
+    else
+        text_printf(&draft.text, " %s %s", op->code == OP_LOAD ? "read from" : "written to",
+                    buffer->name);
+    add_vectors(&draft, tile, buffer_vector_length(e, op));
     BankUse use;
     text_printf(&draft.text, ", %s",
-                find_bank_use(op, &use) ? describe_conflicts(e->arena, &use)
-                                        : "with bank conflicts that depend on the indices");
+                find_bank_use(e, op, &use) ? describe_conflicts(e->arena, &use)
+                                           : "with bank conflicts that depend on the indices");
     finish(&draft);
 }
 
@@ -135,12 +137,14 @@ static void note_product(Explanation *e, const Op *op) {
 static void note_reduction(Explanation *e, const Op *op) {
     Draft draft = start(e, FACT_REDUCE, &e->order, op);
     Type from = op->args[0]->type;
-    int lanes = layout_spread(from.layout, LEVEL_LANE, op->axis);
+    int lanes = op->code == OP_ACROSS_LANES     ? 1 << __builtin_popcount((unsigned)op->index)
+                : op->code == OP_REDUCE_IN_LANE ? 1
+                                                : layout_spread(from.layout, LEVEL_LANE, op->axis);
     text_printf(&draft.text, "%s", op->combine == OP_ADD ? "sum" : opcode_name(op->combine));
     add_tile(&draft, " of ", from, op->args[0]->name);
-    text_printf(&draft.text, " along axis %d, ", op->axis);
-    text_printf(&draft.text, lanes > 1 ? "across %d lanes" : "within each thread", lanes);
-    if (op->type.shape[op->axis] > 1)
+    if (op->code != OP_ACROSS_LANES) text_printf(&draft.text, " along axis %d", op->axis);
+    text_printf(&draft.text, lanes > 1 ? ", across %d lanes" : ", within each thread", lanes);
+    if (op->code != OP_ACROSS_LANES && op->type.shape[op->axis] > 1)
         text_printf(&draft.text, ", leaving a part in each of %d waves", op->type.shape[op->axis]);
     finish(&draft);
 }
@@ -191,14 +195,17 @@ static void note_conversion(Explanation *e, const Order *order, const Op *op) {
     finish(&draft);
 }
 
-static void note_operation(Explanation *e, const Op *op) {
-    if (op->access && access_type(op).rank)
-        (is_buffer_access(op) ? note_buffer_access : note_tensor_access)(e, op);
+static void note_operation(Explanation *e, Op *op) {
+    if (is_copied(e, op)) return;
+    if (is_buffer_access(op) && access_type(op).rank) note_buffer_access(e, op);
+    if (is_tensor_access(op) && access_type(op).rank) note_tensor_access(e, op);
     if (op->code == OP_PRODUCT) note_product(e, op);
-    if (op->code == OP_REDUCE_IN_WAVE) note_reduction(e, op);
+    if (op->code == OP_REDUCE_IN_WAVE || op->code == OP_REDUCE_IN_LANE ||
+        op->code == OP_ACROSS_LANES)
+        note_reduction(e, op);
     if (op->code == OP_FOR) note_loop(e, op);
     if (op->code == OP_BARRIER) note_barrier(e, op);
-    if (op->name && op->type.rank) note_tile(e, op);
+    if (op->name && op->type.rank && op->code != OP_GET) note_tile(e, op);
 }
 
 static void note_code(Explanation *e, const Source *source) {

@@ -19,8 +19,14 @@ Bytes list_generated(Explanation *e, const Kernel *lowered);
 void list_assembly(Explanation *e, const char *text);
 
 Buffer *buffer_of(const Explanation *e, const Op *access);
+// Is it in a loop that runs edge trips?
+bool is_on_edge(const Order *order, const Op *op);
+// Does this load of a tensor go straight to LDS?
+bool is_copied(const Explanation *e, const Op *load);
+// How many elements an access to a buffer moves at a time.
+int buffer_vector_length(const Explanation *e, Op *access);
 // False for a gather or a scalar.
-bool find_bank_use(const Op *access, BankUse *use);
+bool find_bank_use(const Explanation *e, Op *access, BankUse *use);
 // NULL if no load of the loop runs ahead.
 const Timeline *timeline_of(const Explanation *e, const Op *loop);
 

@@ -7,23 +7,21 @@
 
 static const struct {
     const char *name;
-    const char *starts[9]; // in AMD's assembly and in PTX
+    const char *marks[10]; // in AMD's assembly and in PTX
 } kinds[CODE_KINDS] = {
     [CODE_MATRIX] = {"matrix", {"v_wmma", "mma."}},
     [CODE_LDS] = {"LDS", {"ds_load", "ds_store", "ds_add", "ld.shared", "st.shared", "ldmatrix"}},
     [CODE_GLOBAL] = {"global",
                      {"buffer_load", "buffer_store", "global_load", "global_store", "global_atomic",
-                      "ld.global", "st.global", "atom.global"}},
+                      "ld.global", "st.global", "atom.global", "cp.async.c"}},
     [CODE_SPILL] = {"spill", {"scratch_", "ld.local", "st.local"}},
     [CODE_OTHER] = {"other", {NULL}},
 };
 
 CodeKind code_kind(const char *instruction) {
-    if (*instruction == '@') instruction += strcspn(instruction, " \t"); // a predicate
-    instruction += strspn(instruction, " \t");
     for (CodeKind kind = 0; kind < CODE_OTHER; kind++)
-        for (const char *const *start = kinds[kind].starts; *start; start++)
-            if (strncmp(instruction, *start, strlen(*start)) == 0) return kind;
+        for (const char *const *mark = kinds[kind].marks; *mark; mark++)
+            if (strstr(instruction, *mark)) return kind;
     return CODE_OTHER;
 }
 

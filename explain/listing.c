@@ -64,6 +64,11 @@ static bool is_branch_target(const char *line) {
     return starts_with(line, ".LBB") || starts_with(line, "$L__BB");
 }
 
+// In PTX it may have a predicate, or stand in a block of its own.
+static bool is_instruction(const char *word) {
+    return islower((unsigned char)*word) || *word == '@' || (*word == '{' && word[1]);
+}
+
 void list_assembly(Explanation *e, const char *text) {
     int generated = 0;
     for (const char *line; (line = take_line(e->arena, &text));) {
@@ -72,7 +77,7 @@ void list_assembly(Explanation *e, const char *text) {
         if (starts_with(word, ".loc") && isspace((unsigned char)word[strlen(".loc")]))
             generated = follow_location(e, word, generated);
         if (is_branch_target(line)) PUSH(e->arena, e->assembly, (ListedLine){.text = line});
-        if (word == line || (!islower((unsigned char)*word) && *word != '@')) continue;
+        if (word == line || !is_instruction(word)) continue;
         Span span = generated ? e->generated.items[generated - 1].span : (Span){0};
         PUSH(e->arena, e->assembly, ((ListedLine){word, span, generated, true}));
     }

@@ -3,8 +3,6 @@
 #include "ir/family.h"
 #include "support/basics.h"
 
-enum { WAVE_SLOTS_PER_SIMD = 16, BARRIERS_PER_PROCESSOR = 32, LDS_GRANULE = 512 };
-
 // `groups` is how many workgroups fit the SIMDs that one workgroup may use.
 static void add_limit(Explanation *e, const char *name, int groups, int simds) {
     int waves = groups * (e->staged.threads / LANES);
@@ -22,14 +20,14 @@ void gather_occupancy(Explanation *e) {
     const Target *target = target_named(kernel->target->name);
     int waves = kernel->threads / LANES, halves = e->cu_mode ? 2 : 1;
     int simds = SIMDS_PER_PROCESSOR / halves;
-    add_limit(e, "wave slots", simds * WAVE_SLOTS_PER_SIMD / waves, simds);
+    add_limit(e, "wave slots", simds * target->wave_slots / waves, simds);
     if (e->registers.known) {
         int each = round_up(max_int(e->registers.vector_registers, 1), target->register_granule);
         add_limit(e, "registers", simds * (target->registers_per_simd / each) / waves, simds);
     }
-    if (kernel->lds_bytes)
-        add_limit(e, "LDS",
-                  target->lds_per_processor / halves / round_up(kernel->lds_bytes, LDS_GRANULE),
-                  simds);
-    if (waves > 1) add_limit(e, "barriers", BARRIERS_PER_PROCESSOR / halves, simds);
+    const Family *family = target->family;
+    int lds = round_up(kernel->lds_bytes + family->reserved_lds, family->lds_granule);
+    if (lds) add_limit(e, "LDS", target->lds_per_processor / halves / lds, simds);
+    if (waves > 1 || !family->lone_waves_are_free)
+        add_limit(e, "workgroup slots", target->workgroup_slots / halves, simds);
 }

@@ -87,13 +87,6 @@ static int draw_bank_cell(Text *out, const BankUse *use, int turn, int bank) {
     return banks;
 }
 
-// A turn is an extra one if its lanes could have been served in the turn before.
-static bool is_extra_turn(const BankUse *use, int turn) {
-    for (int lane = 0; lane < LANES; lane += LANES / use->least_turns)
-        if (use->turn[lane] == turn) return false;
-    return true;
-}
-
 static void draw_banks(Text *out, const Explanation *e, const Buffer *buffer, const BankUse *use,
                        bool open) {
     bool conflicts = use->turns > use->least_turns;
@@ -107,7 +100,7 @@ static void draw_banks(Text *out, const Explanation *e, const Buffer *buffer, co
     for (int bank = 0; bank < BANKS; bank++) text_printf(out, "<th>%d</th>", bank);
     for (int turn = 0; turn < use->turns; turn++) {
         text_printf(out, "</tr>\n<tr><th%s>turn %d</th>",
-                    is_extra_turn(use, turn) ? " class=\"bad\"" : "", turn + 1);
+                    use->extra_turns >> turn & 1 ? " class=\"bad\"" : "", turn + 1);
         for (int bank = 0; bank < BANKS;) bank += draw_bank_cell(out, use, turn, bank);
     }
     text_printf(out, "</tr></table></details>\n");

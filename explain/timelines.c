@@ -41,8 +41,10 @@ static int *find_leads(const Explanation *e, const Op *loop, const Op *hold) {
 static const char *describe_stage(const Explanation *e, const Op *op) {
     if (op->code == OP_BARRIER) return "barrier";
     if (op->code == OP_PRODUCT) return "product";
-    if (op->code == OP_REDUCE_IN_WAVE) return "reduce";
-    if (!op->access || access_type(op).rank == 0) return NULL;
+    if (op->code == OP_AWAIT) return "await copies";
+    if (op->code == OP_REDUCE_IN_WAVE || op->code == OP_REDUCE_IN_LANE) return "reduce";
+    if (!op->access || access_type(op).rank == 0 || is_copied(e, op)) return NULL;
+    if (op->background) return arena_printf(e->arena, "copy to %s", buffer_of(e, op)->name);
     bool reads = op->code == OP_LOAD;
     if (is_buffer_access(op))
         return arena_printf(e->arena, "%s %s", reads ? "read" : "write", buffer_of(e, op)->name);

@@ -84,8 +84,9 @@ const char *describe_buffer(Arena *arena, const Buffer *buffer) {
     const Memory *memory = buffer->memory;
     const char *versions =
         memory->versions > 1 ? arena_printf(arena, "%d x ", memory->versions) : "";
-    return arena_printf(arena, "%s, %s%d bytes, %s", type_string(arena, memory->type), versions,
-                        memory->layout->bytes, buffer->arrangement);
+    return arena_printf(arena, "%s, %s%d bytes, %s%s", type_string(arena, memory->type), versions,
+                        memory->layout->bytes, buffer->arrangement,
+                        buffer->edge_only ? ", for edge trips" : "");
 }
 
 const char *describe_timeline(const Explanation *e, const Timeline *timeline) {
@@ -109,12 +110,14 @@ static const char *describe_parameters(const Explanation *e) {
 
 static const char *describe_registers(Arena *arena, const Registers *registers) {
     if (!registers->known) return "not known";
-    const char *spills = registers->spills
-                             ? arena_printf(arena, "%d SPILLED to %d bytes a thread",
-                                            registers->spills, registers->scratch_bytes)
-                             : "none spilled";
-    return arena_printf(arena, "%d vector, %d scalar, %s", registers->vector_registers,
-                        registers->scalar_registers, spills);
+    Text text = {.arena = arena};
+    text_printf(&text, "%d vector", registers->vector_registers);
+    if (registers->scalar_registers) text_printf(&text, ", %d scalar", registers->scalar_registers);
+    if (registers->spilled_bytes)
+        text_printf(&text, ", and %d bytes a thread SPILLED to memory", registers->spilled_bytes);
+    else
+        text_printf(&text, ", none spilled");
+    return text_string(&text);
 }
 
 static const char *describe_occupancy(const Explanation *e) {

@@ -38,6 +38,9 @@ struct Family {
     bool rounds_to_bf16;     // in one instruction
     int simds_per_lds;       // how many share its bandwidth
     int enough_waves;        // with fewer on a SIMD, they cannot hide each other's waits
+
+    int lds_granule, reserved_lds; // a workgroup takes its own LDS and the latter, in granules
+    bool lone_waves_are_free;      // a workgroup of one wave needs no workgroup slot
 };
 
 // For a product of depth `depth`; NULL if the chip has none for these types.

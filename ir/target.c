@@ -67,7 +67,8 @@ static const MatrixInstruction mma_instructions[] = {
     {"f32_16x16x32_bf8_bf8", ELEM_E5M2, ELEM_E5M2, ELEM_F32,  false, 32, 12, &mma_b_bytes, &mma_a_bytes},
 };
 
-#define RADEON .platform = PLATFORM_HIP, .drops_out_of_reach = true, .simds_per_lds = 2, .enough_waves = 4
+#define RADEON .platform = PLATFORM_HIP, .drops_out_of_reach = true, .simds_per_lds = 2, .enough_waves = 4, \
+    .lds_granule = 512, .lone_waves_are_free = true
 
 #define RDNA3(family_name) {                                                                       \
     .name = (family_name),                                                                         \
@@ -102,6 +103,8 @@ static const Family rdna4 = {
     .reads_matrices = true,                                                                        \
     .copies_to_lds = true,                                                                         \
     .rounds_to_bf16 = true,                                                                        \
+    .lds_granule = 128,                                                                            \
+    .reserved_lds = 1024,                                                                          \
     .simds_per_lds = 4,                                                                            \
     .enough_waves = 2
 
@@ -109,19 +112,19 @@ static const Family ampere = {MMA_SYNC("Ampere", FP8_INSTRUCTIONS)}, ada = {MMA_
 static const Family hopper = {MMA_SYNC("Hopper", 0), .adds_vectors = true};
 
 static const Target targets[] = {
-    {"gfx1100", "RX 7900 XTX", &rdna3,  96, 2.50, 65536, 131072, 1536, 24},
-    {"gfx1101", "RX 7800 XT",  &rdna3,  60, 2.43, 65536, 131072, 1536, 24},
-    {"gfx1102", "RX 7600",     &rdna3,  32, 2.66, 65536, 131072, 1024, 16},
-    {"gfx1103", "780M",        &rdna3,  12, 2.70, 65536, 131072, 1024, 16},
-    {"gfx1150", "890M",        &rdna35, 16, 2.90, 65536, 131072, 1024, 16},
-    {"gfx1151", "8060S",       &rdna35, 40, 2.90, 65536, 131072, 1536, 24},
-    {"gfx1152", "860M",        &rdna35,  8, 3.00, 65536, 131072, 1024, 16},
-    {"gfx1200", "RX 9060 XT",  &rdna4,  32, 3.13, 65536, 131072, 1536, 24},
-    {"gfx1201", "RX 9070 XT",  &rdna4,  64, 2.97, 65536, 131072, 1536, 24},
-    {"sm_80",   "A100",        &ampere, 108, 1.41, 166912, 167936, 512, 8},
-    {"sm_86",   "RTX 3090",    &ampere,  82, 1.70, 101376, 102400, 512, 8},
-    {"sm_89",   "RTX 4090",    &ada,    128, 2.52, 101376, 102400, 512, 8},
-    {"sm_90",   "H100",        &hopper, 132, 1.98, 232448, 233472, 512, 8},
+    {"gfx1100", "RX 7900 XTX", &rdna3,  96, 2.50, 65536, 131072, 1536, 24, 16, 32},
+    {"gfx1101", "RX 7800 XT",  &rdna3,  60, 2.43, 65536, 131072, 1536, 24, 16, 32},
+    {"gfx1102", "RX 7600",     &rdna3,  32, 2.66, 65536, 131072, 1024, 16, 16, 32},
+    {"gfx1103", "780M",        &rdna3,  12, 2.70, 65536, 131072, 1024, 16, 16, 32},
+    {"gfx1150", "890M",        &rdna35, 16, 2.90, 65536, 131072, 1024, 16, 16, 32},
+    {"gfx1151", "8060S",       &rdna35, 40, 2.90, 65536, 131072, 1536, 24, 16, 32},
+    {"gfx1152", "860M",        &rdna35,  8, 3.00, 65536, 131072, 1024, 16, 16, 32},
+    {"gfx1200", "RX 9060 XT",  &rdna4,  32, 3.13, 65536, 131072, 1536, 24, 16, 32},
+    {"gfx1201", "RX 9070 XT",  &rdna4,  64, 2.97, 65536, 131072, 1536, 24, 16, 32},
+    {"sm_80",   "A100",        &ampere, 108, 1.41, 166912, 167936, 512, 8, 16, 32},
+    {"sm_86",   "RTX 3090",    &ampere,  82, 1.70, 101376, 102400, 512, 8, 12, 16},
+    {"sm_89",   "RTX 4090",    &ada,    128, 2.52, 101376, 102400, 512, 8, 12, 24},
+    {"sm_90",   "H100",        &hopper, 132, 1.98, 232448, 233472, 512, 8, 16, 32},
 };
 // clang-format on
 

@@ -19,6 +19,8 @@ struct Target {
     int lds_per_processor;
     int registers_per_simd; // vector registers, handed out in granules
     int register_granule;
+    int wave_slots;      // of a SIMD
+    int workgroup_slots; // of a processor
 };
 
 int target_count(void);
