@@ -4,14 +4,25 @@
 
 #include "runtime/kernel.h"
 
-typedef enum { COMPILE, RUN, CHECK, REPLAY, BENCH, TUNE, EXPLAIN, TARGETS, COMMAND_COUNT } Command;
+typedef enum {
+    COMPILE,
+    RUN,
+    CHECK,
+    REPLAY,
+    BENCH,
+    TUNE,
+    EXPLAIN,
+    TARGETS,
+    DOCTOR,
+    COMMAND_COUNT
+} Command;
 
 typedef VEC(const char *) Words;
 
 typedef struct {
     Arena *arena;
     Command command;
-    bool help, version, library_dir, html;
+    bool help, version, library_dir, html, test, quick;
     Words operands, targets;              // `target` is the last of the targets
     Words device_options, kernel_options; // as tilec.h takes them
     const char *device_name, *target, *format, *name, *output, *seed, *operations;
@@ -59,5 +70,6 @@ tilec_error *command_bench(Invocation *invocation);
 tilec_error *command_tune(Invocation *invocation);
 tilec_error *command_explain(Invocation *invocation);
 tilec_error *command_targets(Invocation *invocation);
+tilec_error *command_doctor(Invocation *invocation);
 
 #endif

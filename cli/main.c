@@ -22,7 +22,7 @@ static tilec_error *dispatch(Arena *arena, void *context) {
     static tilec_error *(*const commands[COMMAND_COUNT])(Invocation *) = {
         [COMPILE] = command_compile, [RUN] = command_run,         [CHECK] = command_check,
         [REPLAY] = command_replay,   [BENCH] = command_bench,     [TUNE] = command_tune,
-        [EXPLAIN] = command_explain, [TARGETS] = command_targets,
+        [EXPLAIN] = command_explain, [TARGETS] = command_targets, [DOCTOR] = command_doctor,
     };
     Start *start = context;
     Invocation *invocation = &start->invocation;

@@ -11,8 +11,9 @@
 #define MISUSED(...) error_new(TILEC_ERROR_USAGE, __VA_ARGS__)
 
 static const char *const command_names[COMMAND_COUNT] = {
-    [COMPILE] = "compile", [RUN] = "run",   [CHECK] = "check",     [REPLAY] = "replay",
-    [BENCH] = "bench",     [TUNE] = "tune", [EXPLAIN] = "explain", [TARGETS] = "targets",
+    [COMPILE] = "compile", [RUN] = "run",         [CHECK] = "check",
+    [REPLAY] = "replay",   [BENCH] = "bench",     [TUNE] = "tune",
+    [EXPLAIN] = "explain", [TARGETS] = "targets", [DOCTOR] = "doctor",
 };
 
 enum {
@@ -38,7 +39,7 @@ typedef struct {
 #define FIELD(kind, name) kind, offsetof(Invocation, name)
 
 static const Option options[] = {
-    {"target", 0, "CHIP", COMPILING, TARGET, 0,
+    {"target", 0, "CHIP", COMPILING | 1 << DOCTOR, TARGET, 0,
      "one of `tilec targets`; for a header, several or all"},
     {"kernel", 0, "NAME", COMPILING, FOR_KERNEL, 0, "which kernel, if the file has several"},
     {"define", 'D', "NAME=VALUE", COMPILING, DEFINE, 0, "set a parameter"},
@@ -56,9 +57,9 @@ static const Option options[] = {
     {"name", 0, "NAME", 1 << COMPILE, FIELD(TEXT_FIELD, name),
      "a header's function is NAME_launch"},
     {"html", 0, NULL, 1 << EXPLAIN, FIELD(FLAG_FIELD, html), "explain on a page with pictures"},
-    {"output", 'o', "OUT", 1 << COMPILE | 1 << EXPLAIN | 1 << TUNE, FIELD(TEXT_FIELD, output),
-     "where to write; - is standard output"},
-    {"device", 0, "DEVICE", LAUNCHING | TIMING, FIELD(TEXT_FIELD, device_name),
+    {"output", 'o', "OUT", 1 << COMPILE | 1 << EXPLAIN | 1 << TUNE | 1 << DOCTOR,
+     FIELD(TEXT_FIELD, output), "where to write; - is standard output"},
+    {"device", 0, "DEVICE", LAUNCHING | TIMING | 1 << DOCTOR, FIELD(TEXT_FIELD, device_name),
      "auto (the default), sim, hip[:N] or cuda[:N]"},
     {"sanitize", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "look for races and bad accesses (simulator)"},
     {"stats", 0, NULL, LAUNCHING, FOR_DEVICE, 0, "count executed instructions (simulator)"},
@@ -68,6 +69,10 @@ static const Option options[] = {
      "save the launch for `tilec replay`"},
     {"seed", 0, "N", 1 << CHECK, FIELD(TEXT_FIELD, seed), "for the inputs that `check` makes up"},
     {"operations", 0, "N", 1 << BENCH, FIELD(TEXT_FIELD, operations), "of one launch, for TFLOP/s"},
+    {"test", 0, NULL, 1 << DOCTOR, FIELD(FLAG_FIELD, test),
+     "check and time the library on the GPU"},
+    {"quick", 0, NULL, 1 << DOCTOR, FIELD(FLAG_FIELD, quick),
+     "with --test, time only small launches"},
     {"help", 'h', NULL, EVERY, FIELD(FLAG_FIELD, help), "show this"},
     {"library-dir", 0, NULL, EVERY, FIELD(FLAG_FIELD, library_dir),
      "show the kernel library's folder"},
@@ -86,6 +91,7 @@ void print_help(void) {
          "  tilec tune FILE.tile M=4096 N=4096 K=4096              search the sets, save the best\n"
          "  tilec explain FILE.tile [--html -o OUT]                show what the compiler did\n"
          "  tilec targets                                          list the chips\n"
+         "  tilec doctor [--test]                                  examine this machine's set-up\n"
          "\n"
          "options:");
     for (const Option *option = options; option < options + COUNT(options); option++) {
@@ -180,6 +186,7 @@ tilec_error *parse_command_line(Invocation *invocation, int argc, char **argv) {
     if (invocation->help || invocation->version || invocation->library_dir) return NULL;
 
     Command command = invocation->command;
+    if (command == DOCTOR) return NULL;
     bool takes_arguments = command != COMPILE && (COMPILING >> command & 1);
     int least = command != TARGETS, most = takes_arguments ? INT_MAX : least;
     if (invocation->operands.count < least)

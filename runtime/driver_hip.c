@@ -5,6 +5,7 @@
 
 #include <stdalign.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { HIP_NO_DEVICE = 100, HIP_INVALID_DEVICE = 101 };
@@ -33,6 +34,9 @@ static tilec_error *attach(Driver *hip, int index, tilec_device *device) {
     char *architecture = properties + ARCHITECTURE_OFFSET;
     architecture[ARCHITECTURE_BYTES - 1] = 0;
     const Target *found = target_named(architecture);
+    // Also of a chip that is refused, for `tilec doctor`.
+    snprintf(device->chip, sizeof device->chip, "%.*s", (int)strcspn(architecture, ":"),
+             architecture);
     if (!found)
         return error_new(TILEC_ERROR_SYSTEM, "GPU %d is a %s, which is not among `tilec targets`",
                          index, architecture);
@@ -40,7 +44,6 @@ static tilec_error *attach(Driver *hip, int index, tilec_device *device) {
         return error_new(TILEC_ERROR_SYSTEM, "GPU %d is a %s, not a %s", index, found->name,
                          device->target->name);
     device->target = found;
-    snprintf(device->chip, sizeof device->chip, "%s", found->name);
     hip->context = (void *)(intptr_t)index;
     return NULL;
 }

@@ -19,7 +19,8 @@ typedef struct {
 static const Compiler comgr = {
     "comgr", "ROCm's compiler",
     "help: tilec needs a comgr with LLVM 19 or later: install a current ROCm, run `make setup` in "
-    "tilec's folder, or set TILEC_COMGR to the library's path\n"};
+    "tilec's folder, or set TILEC_COMGR to the library's path\n"
+    "help: `tilec doctor` says how to get one without ROCm\n"};
 static const Compiler nvrtc = {
     "NVRTC", "CUDA's compiler",
     "help: tilec needs an NVRTC of CUDA 12 or later that knows the chip: install the CUDA toolkit, "

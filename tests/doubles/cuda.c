@@ -87,6 +87,17 @@ EXPORT(cuInit, unsigned flags) {
     return flags ? INVALID_VALUE : gpu_count ? OK : NO_DEVICE;
 }
 
+EXPORT(cuDriverGetVersion, int *version) {
+    *version = 12080;
+    return OK;
+}
+
+EXPORT(cuDeviceGetName, char *name, int room, int gpu) {
+    if (gpu >= 0) return INVALID_DEVICE;
+    strncpy(name, "Stand-in", (size_t)room);
+    return OK;
+}
+
 EXPORT(cuDeviceGetCount, int *count) {
     *count = gpu_count;
     return gpu_count ? OK : NOT_INITIALIZED;

@@ -2,6 +2,7 @@
 // it runs a launch only when someone waits for it, so that a missing wait gives a wrong result.
 //
 // HIP_DOUBLE_GPUS lists the chips, with commas. With HIP_DOUBLE_IDLE set, launches do nothing.
+// With HIP_DOUBLE_ABORT they end the process, as a memory fault on a real GPU does.
 #include "runtime/device.h"
 
 #include <elf.h>
@@ -102,6 +103,11 @@ EXPORT(hipGetDeviceCount, int *count) {
 EXPORT(hipGetDevicePropertiesR0600, char *properties, int gpu) {
     memset(properties, 0, 1472);
     return gpu_name(gpu, properties + 1160) ? OK : INVALID_DEVICE;
+}
+
+EXPORT(hipRuntimeGetVersion, int *version) {
+    *version = 60342134;
+    return OK;
 }
 
 EXPORT(hipGetDevice, int *gpu) {
@@ -237,6 +243,7 @@ EXPORT(hipModuleLaunchKernel, Module *function, unsigned gx, unsigned gy, unsign
     if (!gx || !gy || !gz || gy > 65535 || gz > 65535 || parameters || !extra ||
         extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] != (void *)3)
         return INVALID_VALUE;
+    if (getenv("HIP_DOUBLE_ABORT")) abort();
     if (idle) return OK;
     size_t bytes = *(size_t *)extra[3];
     pthread_mutex_lock(&lock);

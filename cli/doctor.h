@@ -1,0 +1,29 @@
+// tilec doctor: what is installed, and whether the library's kernels work on it.
+#ifndef TILEC_CLI_DOCTOR_H
+#define TILEC_CLI_DOCTOR_H
+
+#include "cli/cli.h"
+
+// Each prints what it finds, and returns how many problems it found.
+int survey_machine(Arena *arena);
+// The kernel's side of a Radeon, in the /dev and /sys below `root`. Sets whether there is a card.
+int survey_radeon_driver(Arena *arena, const char *root, bool *has_card);
+
+typedef struct {
+    const char *name, *file; // within the kernel library
+    const char *options;     // with spaces between
+    const char *checked;     // sizes and scalars, as operands with spaces between
+    const char *timed;       // sizes that replace some of those
+} Trial;
+
+// Ends with a NULL name.
+extern const Trial doctor_trials[];
+
+// `base` with the trial's file, options and operands, for open_kernel and read_workload.
+Invocation trial_invocation(const Invocation *base, const Trial *trial, bool timed);
+// Prints a line for each launch, and returns how many failed. A launch is recorded in
+// FOLDER/NAME-STAGE before it starts, and that is removed only once it has proved right.
+int trial_run(const Invocation *base, const Trial *trial, const char *folder);
+extern const char *const trial_stages[3];
+
+#endif

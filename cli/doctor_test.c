@@ -1,0 +1,211 @@
+// One trial of `tilec doctor --test`.
+#include "cli/bench.h"
+#include "cli/doctor.h"
+#include "runtime/check.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+// The first two are the variants.
+enum { TIMED = VARIANT_COUNT };
+const char *const trial_stages[] = {"fast", "general", "timed"};
+
+typedef struct {
+    const Trial *trial;
+    const char *folder;
+    Invocation tested;
+    Invocation simulated; // has a kernel only if `tested` is a Radeon
+} Rig;
+
+static Words split(Arena *arena, const char *text) {
+    Words words = {0};
+    while (*(text += strspn(text, " "))) {
+        size_t length = strcspn(text, " ");
+        PUSH(arena, words, arena_strndup(arena, text, length));
+        text += length;
+    }
+    return words;
+}
+
+static bool names(const Words *operands, const char *operand) {
+    for (int i = 0; i < operands->count; i++)
+        if (strncmp(operands->items[i], operand, strcspn(operand, "=") + 1) == 0) return true;
+    return false;
+}
+
+static Words operands_of(Arena *arena, const Trial *trial, bool timed) {
+    Words operands = split(arena, arena_printf(arena, "FILE %s", timed ? trial->timed : ""));
+    operands.items[0] = arena_printf(arena, "%s/%s", tilec_library_dir(), trial->file);
+    Words checked = split(arena, trial->checked);
+    for (int i = 0; i < checked.count; i++)
+        if (!names(&operands, checked.items[i])) PUSH(arena, operands, checked.items[i]);
+    return operands;
+}
+
+Invocation trial_invocation(const Invocation *base, const Trial *trial, bool timed) {
+    Invocation invocation = *base;
+    invocation.operands = operands_of(base->arena, trial, timed);
+    invocation.kernel_options = split(base->arena, trial->options);
+    PUSH(base->arena, invocation.kernel_options, NULL);
+    return invocation;
+}
+
+static bool is_gpu(const Invocation *invocation) {
+    return invocation->device->place.device_type != kDLCPU;
+}
+
+static tilec_error *open_rig(Rig *rig) {
+    TRY(open_kernel(&rig->tested, rig->tested.device_name));
+    const Target *target = rig->tested.device->target;
+    if (!is_gpu(&rig->tested) || target_platform(target) != PLATFORM_HIP) return NULL;
+    rig->simulated.target = target->name;
+    TRY(open_kernel(&rig->simulated, "sim"));
+    tilec_device_listen(rig->simulated.device, NULL, NULL); // it would repeat each warning
+    return NULL;
+}
+
+// ---- Recordings
+
+static void start_recording(const Rig *rig, int stage) {
+    rig->tested.kernel->record_folder = arena_printf(rig->tested.arena, "%s/%s-%s", rig->folder,
+                                                     rig->trial->name, trial_stages[stage]);
+}
+
+static void end_recording(const Rig *rig, bool keep) {
+    const char *path = rig->tested.kernel->record_folder;
+    rig->tested.kernel->record_folder = NULL;
+    DIR *folder = keep ? NULL : opendir(path);
+    if (!folder) return;
+    for (const struct dirent *file; (file = readdir(folder));)
+        unlinkat(dirfd(folder), file->d_name, 0);
+    closedir(folder);
+    rmdir(path);
+}
+
+// ---- Checking
+
+// Made-up tensors are the same each time, so the GPU and the simulator get the same inputs.
+static tilec_error *check_on(const Invocation *invocation, Variant variant, Workload *workload,
+                             int64_t *elements) {
+    CheckReport report = {.text.arena = invocation->arena};
+    TRY(read_workload(invocation, workload));
+    invocation->kernel->variants = 1U << variant;
+    tilec_error *error = check_launch(invocation->kernel, workload->inputs.instance,
+                                      invocation->arena, &workload->given, &report);
+    invocation->kernel->variants = BOTH_VARIANTS;
+    *elements = report.elements;
+    return error;
+}
+
+static int64_t count_differences(const KernelOutline *outline, const Given *a, const Given *b) {
+    int64_t count = 0;
+    for (int i = 0; i < outline->arguments.count; i++) {
+        if (!is_given(a, i) || outline->arguments.items[i].mode == ARGUMENT_IN) continue;
+        const Tensor *first = &a->tensors[i], *second = &b->tensors[i];
+        for (int64_t at = 0; at < tensor_elements(first); at++)
+            count += memcmp(tensor_address(first, at), tensor_address(second, at),
+                            (size_t)elem_bytes(first->elem)) != 0;
+    }
+    return count;
+}
+
+// The simulator's verdict tells a fault of the compiler from one that only the card shows.
+static tilec_error *check_variant(const Rig *rig, Variant variant, Text *result) {
+    Arena *arena = rig->tested.arena;
+    Workload *tested = NEW(arena, Workload), *simulated = NEW(arena, Workload);
+    int64_t elements = 0;
+    start_recording(rig, (int)variant);
+    tilec_error *error = check_on(&rig->tested, variant, tested, &elements);
+    text_printf(result, "%" PRId64 " elements agree with the reference", elements);
+    tilec_error *second =
+        rig->simulated.kernel ? check_on(&rig->simulated, variant, simulated, &elements) : NULL;
+    end_recording(rig, error || second);
+    if (!rig->simulated.kernel) return error;
+    if (error) {
+        tilec_error_free(second);
+        return error_append(error, second ? "note: the simulator fails too\n"
+                                          : "note: the simulator agrees with the reference\n");
+    }
+    if (second) return error_append(second, "note: that was the simulator; the GPU is right\n");
+    int64_t different =
+        count_differences(rig->tested.kernel->outline, &tested->given, &simulated->given);
+    if (different)
+        text_printf(result, "; %" PRId64 " differ from the simulator's in rounding", different);
+    else
+        text_printf(result, "; all have the simulator's bits");
+    return NULL;
+}
+
+// ---- Timing
+
+static tilec_error *time_on(const Invocation *invocation, const Workload *workload, Text *result) {
+    Arena *arena = invocation->arena;
+    Instance *instance;
+    Measurement time;
+    TRY(kernel_instance(invocation->kernel, &workload->inputs.given, &instance));
+    TRY(measure_launch(invocation->kernel, instance, arena, &workload->given, INFINITY, &time));
+    const char *near = describe_time(arena, time.model.near.seconds);
+    const char *longest = describe_time(arena, time.seconds);
+    if (time.measured)
+        text_printf(result, "measured %s, ", longest);
+    else if (strcmp(near, longest) == 0)
+        text_printf(result, "modelled %s, ", longest);
+    else
+        text_printf(result, "modelled %s to %s, ", near, longest);
+    return NULL;
+}
+
+static tilec_error *time_launch(Rig *rig, Text *result) {
+    Invocation *tested = &rig->tested;
+    Workload *workload = NEW(tested->arena, Workload);
+    tested->operands = operands_of(tested->arena, rig->trial, !tested->quick);
+    TRY(read_workload(tested, workload));
+    // The first launch is the one that is recorded, since recording would spoil the times.
+    start_recording(rig, TIMED);
+    const char *recording = tested->kernel->record_folder;
+    tilec_error *error =
+        is_gpu(tested)
+            ? instance_launch_from_host(tested->kernel, workload->inputs.instance, &workload->given)
+            : NULL;
+    tested->kernel->record_folder = NULL;
+    if (!error) error = time_on(tested, workload, result);
+    if (!error && rig->simulated.kernel) error = time_on(&rig->simulated, workload, result);
+    tested->kernel->record_folder = recording;
+    end_recording(rig, error);
+    text_printf(result, "at %s", workload->sizes);
+    return error;
+}
+
+// Returns 1 for a failure.
+static int show_outcome(Rig *rig, const char *stage, tilec_error *error, const Text *result) {
+    clear_progress(&rig->tested);
+    printf("%-17s %-8s", rig->trial->name, stage);
+    if (!error) {
+        printf("%s\n", text_string(result));
+        return 0;
+    }
+    printf("FAILED (%s%s%s)\n%s", rig->trial->file, *rig->trial->options ? " " : "",
+           rig->trial->options, tilec_error_message(error));
+    tilec_error_free(error);
+    return 1;
+}
+
+int trial_run(const Invocation *base, const Trial *trial, const char *folder) {
+    Invocation start = trial_invocation(base, trial, false);
+    Rig rig = {trial, folder, start, start};
+    tilec_error *error = open_rig(&rig);
+    int failures = error ? show_outcome(&rig, "", error, NULL) : 0;
+    for (int stage = 0; !error && stage <= (failures ? VARIANT_GENERAL : TIMED); stage++) {
+        Text result = {.arena = base->arena};
+        tilec_error *failure = stage == TIMED ? time_launch(&rig, &result)
+                                              : check_variant(&rig, (Variant)stage, &result);
+        failures += show_outcome(&rig, trial_stages[stage], failure, &result);
+    }
+    close_device(&rig.tested);
+    close_device(&rig.simulated);
+    return failures;
+}
