@@ -233,21 +233,34 @@ static void address_buffer(const Transfer *t, Op **args) {
     args[TRANSFER_MASKS] = t->op->deal ? NULL : masks;
 }
 
-static Op *stride_bytes(const Transfer *t, int axis) {
+// With `bytes` for each element.
+static Op *add_scaled_strides(const Transfer *t, Op *sum, Op *steps, int axis, int bytes) {
     Builder *b = &t->l->b;
-    Op *bytes = build_const(b, ELEM_I64, (Scalar){.i = elem_bytes(t->tile.elem)});
-    if (b->kernel->fast_variant && axis == t->op->access->rank - 1) return bytes;
-    Op *stride = build_op(b, OP_STRIDE, type_scalar(ELEM_I64), 0);
-    stride->index = t->op->access->memory->argument;
-    stride->axis = axis;
-    return build_binary(b, OP_MUL, stride, bytes);
+    Op *stride = build_const(b, ELEM_I64, (Scalar){.i = bytes});
+    if (!b->kernel->fast_variant || axis < t->op->access->rank - 1) {
+        Op *elements = build_op(b, OP_STRIDE, type_scalar(ELEM_I64), 0);
+        elements->index = t->op->access->memory->argument;
+        elements->axis = axis;
+        stride = build_binary(b, OP_MUL, elements, stride);
+    }
+    stride = build_convert(b, stride, sum->type.elem);
+    steps = build_convert(b, steps, sum->type.elem);
+    return build_binary(b, OP_ADD, sum, build_binary(b, OP_MUL, steps, stride));
 }
 
 static Op *add_strides(const Transfer *t, Op *sum, Op *steps, int axis) {
+    return add_scaled_strides(t, sum, steps, axis, elem_bytes(t->tile.elem));
+}
+
+// Summed in elements. LLVM doubles a 64-bit factor with a vector instruction on gfx11, and would
+// then loop over the lanes at each access, to get the descriptor back into scalar registers.
+static Op *corner_of(const Transfer *t) {
     Builder *b = &t->l->b;
-    Op *stride = build_convert(b, stride_bytes(t, axis), sum->type.elem);
-    steps = build_convert(b, steps, sum->type.elem);
-    return build_binary(b, OP_ADD, sum, build_binary(b, OP_MUL, steps, stride));
+    Op *corner = build_zero(b, ELEM_I64);
+    for (int axis = 0; axis < t->op->access->rank; axis++)
+        corner = add_scaled_strides(t, corner, operand(t, axis, AXIS_START), axis, 1);
+    return build_binary(b, OP_MUL, corner,
+                        build_const(b, ELEM_I64, (Scalar){.i = elem_bytes(t->tile.elem)}));
 }
 
 // The tile's corner is a scalar, and the offsets within the tile do not change as it moves. Where
@@ -256,9 +269,9 @@ static void address_from_corner(const Transfer *t, Op **args) {
     Builder *b = &t->l->b;
     FastFacts *facts = &tensor_of(t)->fast;
     bool windowed = b->kernel->target->family->drops_out_of_reach;
-    Op *base = build_zero(b, ELEM_I64), *own = base, *offsets = windowed ? build_i32(b, 0) : base;
+    Op *base = corner_of(t), *own = build_zero(b, ELEM_I64);
+    Op *offsets = windowed ? build_i32(b, 0) : own;
     for (int axis = 0; axis < t->op->access->rank; axis++) {
-        base = add_strides(t, base, operand(t, axis, AXIS_START), axis);
         int along = t->op->access->tile_axis[axis];
         if (along == NO_AXIS) continue;
         facts->reach[axis] = max_int(facts->reach[axis], t->tile.shape[along]);
