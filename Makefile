@@ -56,6 +56,7 @@ help:
 	@echo 'make test-models      GPT-2 against PyTorch (fetches both)'
 	@echo 'make bench            every benchmark: kernels, compiling, launching, the simulator'
 	@echo 'make bench-kernels    only the kernels, beside Triton (fetches it); BENCH=--help for less'
+	@echo 'make bench-gpu        on the GPU that is here, beside PyTorch and Triton; BENCH=--help'
 	@echo 'make fuzz             random programs against the reference: FUZZ_COUNT from FUZZ_SEED'
 	@echo 'make fuzz-planted     show that the fuzzer catches faults planted in a copy'
 	@echo 'make fuzz-readers     libFuzzer on each file reader, for FUZZ_SECONDS each'
@@ -240,6 +241,8 @@ $(BENCHMARKS): %: %.o $(INTERNAL) | $(WORKER) $(DOUBLES)
 PROBE := $(BUILD)/bench/yardstick/probe.so
 $(PROBE): %.so: %.o $(INTERNAL) | $(WORKER)
 	$(LINK) -shared $^ $(LIBS) -o $@
+
+include bench/gpu/gpu.mk
 
 BENCH_PYTHON := $(DEPS)/bench/bin/python
 .PHONY: bench-kernels

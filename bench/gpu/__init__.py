@@ -1,0 +1,1 @@
+"""tilec beside its rivals on a real GPU. docs/nvidia.md is the manual."""

@@ -1,0 +1,52 @@
+"""The f16 GEMM beside the vendor's library and Triton."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tilec
+import torch
+
+from .problems import GEMM_SIZE
+from .timing import Report, Run, print_table, race, random_halves, speed_ratio, teraflops
+
+TARGET = 0.65
+OPERATIONS = 2 * GEMM_SIZE**3
+
+
+def source() -> str:
+    return (tilec.LIBRARY_DIR / "matmul.tile").read_text()
+
+
+def make_run(program: str, a: Any, b: Any, parameters: dict[str, object] | None = None) -> Run:
+    kernel = tilec.compile(program, parameters=parameters)
+    c = a.new_zeros(a.shape[0], b.shape[1])
+
+    def run() -> list[Any]:
+        kernel(a, b, c)
+        return [c]
+
+    return run
+
+
+def operands() -> tuple[Any, Any, list[Any]]:
+    """a, b, and the expected results."""
+    a, b = random_halves(GEMM_SIZE, GEMM_SIZE), random_halves(GEMM_SIZE, GEMM_SIZE)
+    return a, b, [a.float() @ b.float()]
+
+
+def measure(report: Report, with_triton: bool) -> None:
+    a, b, expected = operands()
+    library = "cuBLAS" if torch.version.hip is None else "hipBLAS"
+    makers: dict[str, Callable[[], Run]] = {
+        "tilec": functools.partial(make_run, source(), a, b),
+        library: lambda: lambda: [a @ b],
+    }
+    if with_triton:
+        from . import triton_runs
+
+        makers["Triton"] = functools.partial(triton_runs.gemm, a, b)
+    seconds = race(report, "GEMM", makers, expected)
+    rates = [teraflops(OPERATIONS, time) for time in seconds.values()]
+    print_table(["f16 GEMM, TFLOP/s", *seconds], [[f"{GEMM_SIZE} cubed", *rates]])
+    report.ratio(f"GEMM over {library}", speed_ratio(seconds, "tilec", library), TARGET)
