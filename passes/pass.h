@@ -8,7 +8,7 @@ typedef bool Pass(Kernel *kernel, Diagnostics *diags);
 
 Pass expand_operations, analyse_ranges, simplify, fuse_products, infer_layouts, split_loops,
     fold_scales, keep_partial_sums, skip_rare_updates, fuse_multiplies, stage_buffers,
-    pipeline_loops, allocate_lds, place_barriers, lower_to_threads, spread_copies;
+    pipeline_loops, allocate_lds, place_barriers, lower_to_threads, rotate_loops, spread_copies;
 
 // Also drops variables and buffers that nothing reads.
 void remove_dead_code(Kernel *kernel);

@@ -31,6 +31,7 @@ static const struct {
     // Needs the addresses: buffers that share space depend on each other.
     {"place-barriers", place_barriers, IR_STAGED},
     {"lower", lower_to_threads, IR_THREADS},
+    {"rotate-loops", rotate_loops, IR_THREADS},
     {"spread-copies", spread_copies, IR_THREADS},
 };
 
