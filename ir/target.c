@@ -106,6 +106,7 @@ static const Family rdna4 = {
     .lds_granule = 128,                                                                            \
     .reserved_lds = 1024,                                                                          \
     .simds_per_lds = 4,                                                                            \
+    .registers_saved = 24,                                                                         \
     .enough_waves = 2
 
 static const Family ampere = {MMA_SYNC("Ampere", FP8_INSTRUCTIONS)}, ada = {MMA_SYNC("Ada", 0)};

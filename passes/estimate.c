@@ -206,5 +206,7 @@ Estimate estimate_kernel(const Kernel *kernel) {
             hold(e.registers, words_of(op->type), value->first, value->last);
     }
     return (Estimate){cycles * kernel->threads / LANES, multiplied > 0 ? multiplied : loaded,
-                      SPARE_REGISTERS + peak(e.registers, count), peak(e.lds, count)};
+                      SPARE_REGISTERS + peak(e.registers, count) -
+                          kernel->target->family->registers_saved,
+                      peak(e.lds, count)};
 }
