@@ -58,7 +58,7 @@ lay_out() {
     find examples -name '*.tile' -printf '%P\n' | while read -r name; do
         install -D -m 644 "examples/$name" "$tree/share/tilec/kernels/$name"
     done
-    put share/doc/tilec LICENSE README.md
+    put share/doc/tilec LICENSE ./*.md
     put share/doc/tilec/docs docs/*.*
     put share/doc/tilec/examples/host examples/host/*.c
     [ ! -d editors ] || cp -r --no-preserve=mode editors "$tree/share/tilec"

@@ -71,6 +71,21 @@ for folder in . cmake; do
     done
 done
 
+# ---- The README's and the manual's own examples
+
+# example PAGE LANGUAGE NUMBER
+example() {
+    awk -v fence="\`\`\`$2" -v wanted="$3" '/^```/ { shown = $0 == fence && ++count == wanted; next } shown' \
+        "$prefix/share/doc/tilec/$1"
+}
+example README.md tile 2 >scale.tile
+example README.md c 1 >main.c
+link tilec main.c main
+expect "the README's kernel from C" '^2 4 6$' ./main
+as_user tilec "$prefix/share/tilec/kernels/matmul.tile" --emit header --target gfx1201 --variant fast -o matmul.h
+example docs/ahead-of-time.md c 1 | cc -Wall -Werror -I. -x c -c - -o example.o
+expect "tilec doctor" "^kernels  *$prefix/share/tilec/kernels" sh -c 'tilec doctor || true'
+
 # ---- Headers
 
 as_user tilec own.tile --emit header --target gfx1152 --target gfx1201 -o own.h
