@@ -85,7 +85,7 @@ tilec_error *command_targets(Invocation *invocation) {
     (void)invocation;
     for (int i = 0; i < target_count(); i++) {
         const Target *target = target_at(i);
-        printf("%-8s  %-8s  %2d %s  %s\n", target->name, target_family_name(target),
+        printf("%-8s  %-8s  %3d %s  %s\n", target->name, target_family_name(target),
                target->compute_units, target_platform(target) == PLATFORM_CUDA ? "SMs" : "CUs",
                target->example);
     }

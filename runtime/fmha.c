@@ -6,7 +6,8 @@
 #include <math.h>
 
 enum { MOST_LAUNCHES = 4, WORKSPACE_ALIGNMENT = 16 };
-// Decoding aims at a few workgroups for each compute unit of a large Radeon.
+// Decoding aims at this many workgroups, or at a few for each compute unit if that is more.
+#define WORKGROUPS_FOR_A_UNIT 2.5
 enum { WANTED_WORKGROUPS = 256, FEWEST_KEYS_IN_A_SPLIT = 256, MOST_SPLITS = 64 };
 enum { SHORT_DECODE_TILE = 16, TALL_DECODE_TILE = 64, LARGEST_HEAD_FOR_TALL_TILES = 128 };
 
@@ -70,8 +71,10 @@ static void choose_decode_shape(FmhaProblem *problem) {
     if (!*tile) *tile = tall ? TALL_DECODE_TILE : SHORT_DECODE_TILE;
     double workgroups =
         ceil((double)rows / *tile) * (double)sizes[AXIS_KEY_HEADS] * (double)sizes[AXIS_SEQUENCES];
-    double splits = fmin(WANTED_WORKGROUPS / fmax(workgroups, 1),
-                         (double)sizes[AXIS_KEYS] / FEWEST_KEYS_IN_A_SPLIT);
+    double wanted = fmax(WANTED_WORKGROUPS,
+                         WORKGROUPS_FOR_A_UNIT * problem->options->device->target->compute_units);
+    double splits =
+        fmin(wanted / fmax(workgroups, 1), (double)sizes[AXIS_KEYS] / FEWEST_KEYS_IN_A_SPLIT);
     sizes[AXIS_SPLITS] = problem->options->splits;
     if (!sizes[AXIS_SPLITS]) sizes[AXIS_SPLITS] = (int64_t)fmax(1, fmin(splits, MOST_SPLITS));
 }

@@ -23,7 +23,8 @@ static const Compiler comgr = {
     "help: `tilec doctor` says how to get one without ROCm\n"};
 static const Compiler nvrtc = {
     "NVRTC", "CUDA's compiler",
-    "help: tilec needs an NVRTC of CUDA 12 or later that knows the chip: install the CUDA toolkit, "
+    "help: tilec needs an NVRTC of CUDA 12.4 or later that knows the chip: install the CUDA "
+    "toolkit, "
     "run `pip install nvidia-cuda-nvrtc`, or set TILEC_NVRTC to the library's path\n"};
 
 enum { INPUT, LOG, RESULT, CHANNELS };

@@ -17,8 +17,6 @@
     X(GetCUBINSize, void *, size_t *)                                                              \
     X(GetCUBIN, void *, char *)
 
-enum { OLDEST_MAJOR = 12 };
-
 // The process ends after one action, so no program is released.
 struct Nvrtc {
     Arena *arena;
@@ -27,6 +25,10 @@ struct Nvrtc {
     ENTRY_POINTS(DECLARE)
 #undef DECLARE
 };
+
+static bool is_at_least(const Nvrtc *nvrtc, int major, int minor) {
+    return nvrtc->major > major || (nvrtc->major == major && nvrtc->minor >= minor);
+}
 
 // NVRTC asks the loader for this library by name, which fails outside the loader's own folders.
 static void load_builtins(const Nvrtc *nvrtc) {
@@ -45,7 +47,8 @@ Nvrtc *nvrtc_open(Arena *arena, const char *path, const char *chip) {
 #define LOAD(name, ...) nvrtc->name = worker_entry_point(library, "nvrtc" #name);
     ENTRY_POINTS(LOAD)
 #undef LOAD
-    if (nvrtc->Version(&nvrtc->major, &nvrtc->minor) || nvrtc->major < OLDEST_MAJOR)
+    // The generated code needs __builtin_bit_cast, and fp8 products.
+    if (nvrtc->Version(&nvrtc->major, &nvrtc->minor) || !is_at_least(nvrtc, 12, 4))
         worker_fail("it is NVRTC %s", nvrtc_version(nvrtc));
     load_builtins(nvrtc);
     return nvrtc;
@@ -74,7 +77,7 @@ Bytes nvrtc_compile(Nvrtc *nvrtc, Bytes source, char *const *options, int count,
     PUSH(arena, all, "--device-as-default-execution-space");
     PUSH(arena, all, "--fmad=false"); // the passes form all multiply-adds
     // tilec has its own cache, and NVRTC's would start the driver.
-    if (nvrtc->major > 12 || nvrtc->minor >= 9) PUSH(arena, all, "--no-cache");
+    if (is_at_least(nvrtc, 12, 9)) PUSH(arena, all, "--no-cache");
     for (int i = 0; i < count; i++) PUSH(arena, all, options[i]);
 
     void *program;

@@ -1,4 +1,4 @@
-// NVRTC 12 and later, for the worker. A failure is logged and ends the process.
+// NVRTC 12.4 and later, for the worker. A failure is logged and ends the process.
 #ifndef TILEC_RUNTIME_WORKER_NVRTC_H
 #define TILEC_RUNTIME_WORKER_NVRTC_H
 

@@ -1,4 +1,5 @@
 // comgr is too slow to run for each input, so instructions are decoded only as far as their length.
+#include "runtime/cubin.h"
 #include "runtime/sim/sim.h"
 #include "tests/readers/reader.h"
 
@@ -14,6 +15,7 @@ static size_t disassemble(void *context, const uint8_t *code, size_t available, 
 }
 
 tilec_error *read_input(Arena *arena, Bytes input) {
+    if (cubin_read(arena, input, &(Cubin){0})) return NULL;
     SimError why;
     SimObject *object = sim_object_read(input.data, input.size, &why);
     if (!object) return error_new(TILEC_ERROR_ARGUMENT, "%s", why.text);
