@@ -309,7 +309,7 @@ tilec_error *recording_replay(tilec_device *device, Arena *arena, const char *fo
     const char *path = arena_printf(arena, "%s/launch.json", folder);
     Bytes json;
     if (!file_read(arena, path, LONGEST_JSON, &json)) return error_from_file("read", path);
-    RecordedLaunch launch = {0};
+    RecordedLaunch launch = {.kernel = ""};
     TRY(recording_parse(arena, path, json, &launch));
     Object object;
     TRY(read_object(arena, folder, &object));

@@ -231,7 +231,7 @@ tilec_error *translate_save_temps(const tilec_kernel *kernel, Arena *arena, cons
     TRY(lower_variants(kernel, arena, defines, variants, false, &lowered));
     OutputFile files[STAGES] = {
         [IR].parts = {print_variants(arena, &lowered)}, [HIP].parts = {translation.source}};
-    const char *symbol = codegen_symbol(arena, lowered.variants[0], lowered.variants[0]->target,
+    const char *symbol = codegen_symbol(arena, lowered.variants[0], kernel->device->target,
                                         variants >> VARIANT_FAST & 1);
     for (int i = 0; i < STAGES; i++)
         files[i].path =

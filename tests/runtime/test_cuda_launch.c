@@ -49,9 +49,9 @@ START_TEST(a_launch_has_the_documented_layout) {
         float a;
     } expected = {0x10000, 0x20000, 2, 528, {528, 1, 528, 1}, 2};
     ck_assert_uint_eq(seen()->argument_bytes, 60);
-    ck_assert_mem_eq(seen()->arguments, &expected, 60);
-    ck_assert_mem_eq(seen()->grid, ((unsigned[]){3, 2, 1}), sizeof seen()->grid);
-    ck_assert_mem_eq(seen()->block, ((unsigned[]){32, 1, 1}), sizeof seen()->block);
+    ck_assert_int_eq(memcmp(seen()->arguments, &expected, 60), 0);
+    ck_assert(!memcmp(seen()->grid, ((unsigned[]){3, 2, 1}), sizeof seen()->grid));
+    ck_assert(!memcmp(seen()->block, ((unsigned[]){32, 1, 1}), sizeof seen()->block));
     ck_assert(seen()->gpu == _i && seen()->stream == stream && seen()->dynamic_lds == 0);
 #ifdef COUNTS_ALLOCATIONS
     long before = allocations;

@@ -55,7 +55,7 @@ static tilec_error *read_two_kernels(Arena *arena, void *context) {
     ck_assert_uint_ge(big->stack_bytes, (100 - 64) * sizeof(float));
     ck_assert_uint_eq(small->stack_bytes, 0);
     ck_assert_int_eq(big->argument_count, 3);
-    ck_assert_mem_eq(big->argument_bytes, ((uint32_t[]){8, 4, 8}), 3 * sizeof(uint32_t));
+    for (int i = 0; i < 3; i++) ck_assert_uint_eq(big->argument_bytes[i], i == 1 ? 4 : 8);
 
     for (size_t size = 0; size < job->code.size; size += 61)
         ck_assert(!cubin_read(arena, (Bytes){job->code.data, size}, &cubin));
