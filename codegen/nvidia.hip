@@ -117,13 +117,15 @@ WMMA(bf16_16x16x16_bf16, bf16) {
 DEVICE u32 lds_address(const u8 *buffer, i32 offset) { return u32(__cvta_generic_to_shared(buffer)) + offset; }
 
 // Each lane names a row of 16 bytes; every eight rows are dealt out as one word a lane.
-template <bool Transposed> DEVICE void read_matrices(u32 *x, const u8 *buffer, i32 offset) {
+template <bool Transposed, class T> DEVICE void read_matrices(T *x, const u8 *buffer, i32 offset) {
+    u32 w[4], row = lds_address(buffer, offset);
     if constexpr (Transposed)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]) : "r"(lds_address(buffer, offset)) : "memory");
+                     : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(row) : "memory");
     else
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]) : "r"(lds_address(buffer, offset)) : "memory");
+                     : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(row) : "memory");
+    EACH(i, 4) x[i] = bits<T>(w[i]);
 }
 
 struct Window {

@@ -34,6 +34,7 @@ struct Family {
     bool reads_matrices;     // a wave can read rows from LDS and deal them out as fragments
     bool copies_to_lds;      // from global memory, in the background and past the registers
     bool drops_out_of_reach; // an access outside a tensor's window moves nothing
+    bool truncates_sums;     // a matrix instruction rounds toward zero
     bool adds_vectors;       // atomically, of f32 in global memory
     bool rounds_to_bf16;     // in one instruction
     int simds_per_lds;       // how many share its bandwidth

@@ -102,6 +102,7 @@ static const Family rdna4 = {
     .takes_constant_sums = true,                                                                   \
     .reads_matrices = true,                                                                        \
     .copies_to_lds = true,                                                                         \
+    .truncates_sums = true,                                                                        \
     .rounds_to_bf16 = true,                                                                        \
     .lds_granule = 128,                                                                            \
     .reserved_lds = 1024,                                                                          \

@@ -58,6 +58,7 @@ static const char *check_access(const Verifier *v, const Op *op) {
     bool reads = op->code == OP_LOAD || op->code == OP_EXTRACT;
     REQUIRE(on_tile ? op->args[ACCESS_TILE] != NULL : access->memory != NULL, "nothing to index");
     REQUIRE(reads || op->args[ACCESS_VALUE], "nothing to write");
+    REQUIRE(!op->background || op->args[ACCESS_VALUE]->code == OP_LOAD, "nothing to copy");
     Type whole = on_tile ? op->args[ACCESS_TILE]->type : access->memory->type;
     if (!on_tile && access->memory->argument >= 0)
         whole.rank = v->kernel->arguments.items[access->memory->argument].rank;

@@ -1,6 +1,6 @@
 // Fuses additions into the products and multiplications that feed them. Codegen forbids LLVM to
 // fuse more, so that the rounding depends on neither its version nor the pipeline's depth.
-#include "ir/layout.h"
+#include "ir/family.h"
 #include "ir/order.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
@@ -10,7 +10,8 @@ enum { WORTH_SKIPPING = 16 };
 
 typedef struct {
     Order order;
-    int known; // operations that the order covers
+    int known;          // operations that the order covers
+    bool *stored_whole; // by id: the f32 values that reach memory without being narrowed
 } Fuser;
 
 static bool feeds_only(const Fuser *f, const Op *operand, Opcode code, const Op *user) {
@@ -25,7 +26,27 @@ static Op *negated(Builder *b, Op *x) {
     return build_broadcast(b, negated(b, x->args[0]), x->type);
 }
 
+static void find_stored_whole(const Fuser *f) {
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (int at = f->order.ops.count - 1; at >= 0; at--) {
+            const Op *op = f->order.ops.items[at];
+            if (op->code == OP_SET ? !f->stored_whole[op->args[0]->id]
+                                   : !opcode_has_effect(op->code) && !f->stored_whole[op->id])
+                continue;
+            for (int i = 0; i < op->arg_count; i++) {
+                if (!op->args[i] || op->args[i]->type.elem != ELEM_F32 ||
+                    f->stored_whole[op->args[i]->id])
+                    continue;
+                grew = f->stored_whole[op->args[i]->id] = true;
+            }
+        }
+    }
+}
+
 static Op *visit_for_products(Builder *b, Op *op, void *context) {
+    const Fuser *f = context;
+    if (op->id < f->known && f->stored_whole[op->id]) return NULL;
     bool subtracts = op->code == OP_SUB;
     for (int i = !subtracts; (op->code == OP_ADD || subtracts) && i >= 0; i--) {
         Op *product = op->args[i], *addend = op->args[1 - i];
@@ -77,19 +98,23 @@ static Op *visit_for_multiplies(Builder *b, Op *op, void *context) {
     return NULL;
 }
 
-static bool fuse(Kernel *kernel, Visitor *visit) {
-    Fuser f = {order_of(kernel), kernel->op_count};
+static bool fuse(Kernel *kernel, Visitor *visit, bool keeps_last_bits) {
+    Fuser f = {order_of(kernel), kernel->op_count,
+               NEW_ARRAY(kernel->arena, bool, kernel->op_count)};
+    if (keeps_last_bits) find_stored_whole(&f);
     rewrite(kernel, visit, &f);
     remove_dead_code(kernel);
     return true;
 }
 
+// A long sum that is truncated at each step drifts. Where that would show, it is added up apart.
 bool fuse_products(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
-    return fuse(kernel, visit_for_products);
+    return fuse(kernel, visit_for_products,
+                kernel->target->family->truncates_sums && !kernel->fast_math);
 }
 
 bool fuse_multiplies(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
-    return fuse(kernel, visit_for_multiplies);
+    return fuse(kernel, visit_for_multiplies, false);
 }

@@ -307,8 +307,9 @@ static Op *pipeline_loop(Pipeliner *p, Builder *before) {
     }
     build_op(&b, OP_HOLD, type_scalar(ELEM_NONE), 0);
     const Place *place = place_of(&p->order, loop);
+    // The copies that start an inner loop keep their own loads.
     for (int at = place->position + 1; at <= place->end; at++)
-        map_operands(&p->landed, p->order.ops.items[at]);
+        if (!p->order.ops.items[at]->background) map_operands(&p->landed, p->order.ops.items[at]);
     FOR_EACH_OP (op, &p->body) {
         if (op->code != OP_STORE || !step_of(p, op)->staged) build_append(&b, op);
     }

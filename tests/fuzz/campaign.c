@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const targets[] = {"gfx1100", "gfx1201"};
+static const char *const targets[] = {"gfx1100", "gfx1201", "sm_90"};
+enum { SIMULATED_TARGETS = 2 };
 static const char *const verdict_names[] = {"passed", "unsure", "refused", "invalid", "failed"};
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 } Progress;
 
 static int count_places(bool passes_only) {
-    return trial_gpu() && !passes_only ? 1 : COUNT(targets);
+    return passes_only ? COUNT(targets) : trial_gpu() ? 1 : SIMULATED_TARGETS;
 }
 
 static const char *place_at(bool passes_only, int index) {

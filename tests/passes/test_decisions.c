@@ -6,42 +6,12 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "support/basics.h"
+#include "tests/passes/lowered.h"
 #include "tests/reference.h"
 
 #include <string.h>
 
 static const char *const chips[] = {"gfx1100", "gfx1201"};
-
-typedef struct {
-    Kernel *kernel;
-    Order order;
-    bool compiled;
-    const char *messages;
-    const Op *steady; // the last loop that is not an edge, or NULL
-} Lowered;
-
-// `source` is a program, or a path.
-static Lowered lower(const char *chip, const char *source, const char *defines) {
-    Lowered l = {.kernel = strchr(source, '{') ? must_build(source, defines)
-                                               : build_file(source, NULL, 0, defines).kernel};
-    Diagnostics diags = {.text.arena = l.kernel->arena};
-    PassOptions options = {.target = target_named(chip), .fast_variant = true, .fast_math = true};
-    l.compiled = passes_run(l.kernel, &options, &diags);
-    l.messages = text_string(&diags.text);
-    l.order = order_of(l.kernel);
-    FOR_EACH_OP (op, &l.order.ops) {
-        if (op->code == OP_FOR && !op->edge) l.steady = op;
-    }
-    return l;
-}
-
-// In the steady loop, or with `loop` NULL anywhere.
-static int count_ops(const Lowered *l, const Op *loop, Opcode code) {
-    int count = 0;
-    FOR_EACH_OP (op, &l->order.ops)
-        count += op->code == code && (!loop || order_inside(&l->order, op, loop));
-    return count;
-}
 
 static int most_versions(const Kernel *kernel) {
     int most = 0;

@@ -1,0 +1,22 @@
+// A kernel after the passes, in its fast variant.
+#ifndef TILEC_TESTS_PASSES_LOWERED_H
+#define TILEC_TESTS_PASSES_LOWERED_H
+
+#include "ir/order.h"
+
+typedef struct {
+    Kernel *kernel;
+    Order order;
+    bool compiled;
+    const char *messages;
+    const Op *steady; // the last loop that is not an edge, or NULL
+} Lowered;
+
+// `source` is a program, or a path.
+Lowered lower_with(const char *chip, const char *source, const char *defines, bool fast_math);
+Lowered lower(const char *chip, const char *source, const char *defines);
+
+// In `loop`, or with NULL anywhere.
+int count_ops(const Lowered *l, const Op *loop, Opcode code);
+
+#endif

@@ -1,0 +1,151 @@
+// What the passes make of NVIDIA's chips. The positions are those of the PTX manual's fragments.
+#include "ir/fragments.h"
+#include "ir/shared_layout.h"
+#include "passes/matrix_reads.h"
+#include "passes/rewrite.h"
+#include "tests/harness.h"
+#include "tests/passes/lowered.h"
+
+static const char *const matmul = "examples/matmul.tile";
+
+static Position position_of(const Layout *layout, int reg, int lane) {
+    Position sum = layout_position(layout, LEVEL_REGISTER, reg);
+    for (int axis = 0; axis < 2; axis++)
+        sum.at[axis] += layout_position(layout, LEVEL_LANE, lane).at[axis];
+    return sum;
+}
+
+static void assert_at(const Layout *layout, int reg, int lane, int first, int second) {
+    Position at = position_of(layout, reg, lane);
+    if (at.at[0] != first || at.at[1] != second)
+        ck_abort_msg("register %d of lane %d is at (%d, %d), not (%d, %d)", reg, lane, at.at[0],
+                     at.at[1], first, second);
+}
+
+// Our a is two of the hardware's B, transposed; our b is its A, transposed; so is the sum.
+START_TEST(fragments_are_those_of_mma_sync) {
+    const Family *family = target_named("sm_89")->family;
+    for (int i = 0; i < family->instruction_count; i++) {
+        Fragments ours = fragments_of(family, &family->instructions[i]);
+        int word = 4 / elem_bytes(family->instructions[i].a);
+        for (int lane = 0; lane < LANES; lane++) {
+            int group = lane >> 2, thread = lane & 3;
+            for (int r = 0; r < 4 * word; r++) {
+                int k = thread * word + r % word, odd = r / word % 2, upper = r / word / 2;
+                assert_at(&ours.b, r, lane, k + upper * 4 * word, group + 8 * odd);
+                assert_at(&ours.a, r, lane, group + 8 * upper, k + odd * 4 * word);
+            }
+            for (int r = 0; r < 8; r++)
+                assert_at(&ours.sum, r, lane, 2 * thread + r % 2 + 8 * (r / 4),
+                          group + 8 * (r / 2 % 2));
+        }
+    }
+}
+
+// Lane 8m + i names row i of matrix m. Plainly, lane t gets word t % 4 of row t / 4; transposed,
+// element t / 4 of rows 2 (t % 4) and the next.
+START_TEST(ldmatrix_deals_what_the_layout_wants) {
+    const Family *family = target_named("sm_89")->family;
+    const MatrixInstruction *m = &family->instructions[_i];
+    Fragments ours = fragments_of(family, m);
+    int word = 4 / elem_bytes(m->a);
+    for (int way = 0; way < 4; way++) {
+        int side = way % 2, along = way / 2;
+        Type tile = {m->a, 2, {16, 16}, side ? &ours.b : &ours.a};
+        tile.shape[1 - side] = m->depth;
+        Layout named;
+        Deal deal = matrix_deal(family, tile, along, &named);
+        ck_assert_int_eq(deal, along != side ? DEAL_ROWS : word == 2 ? DEAL_TRANSPOSED : DEAL_NONE);
+        for (int slot = 0; deal && slot < LANES * 4 * word; slot++) {
+            int lane = slot % LANES, r = slot / LANES;
+            int across = lane % 4 * word + r % word, down = lane / 4;
+            Position got =
+                position_of(&named, 0, 8 * (r / word) + (deal == DEAL_ROWS ? down : across));
+            got.at[along] += deal == DEAL_ROWS ? across : down;
+            assert_at(tile.layout, r, lane, got.at[0], got.at[1]);
+        }
+    }
+}
+
+START_TEST(operands_pass_through_no_register) {
+    Lowered l = lower("sm_80", matmul,
+                      test_format("BM=128 BN=128 BK=32 STAGES=%d TRANS_B=%d", 2 + _i / 2, _i % 2));
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_WRITE), 0);
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_BARRIER), 1);
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_CLOSE_BATCH), 1);
+    int copied = 0;
+    FOR_EACH_OP (op, &l.steady->body) {
+        if (op->code == OP_READ) ck_assert(op->deal != DEAL_NONE);
+        if (op->code == OP_AWAIT) ck_assert_int_eq(op->index, _i / 2);
+        if (op->code != OP_COPY) continue;
+        copied += op->index * op->args[COPY_OFFSETS]->type.shape[0] * l.kernel->threads;
+        ck_assert_int_eq(op->access->memory->layout->bytes, 8192); // swizzled, not padded
+    }
+    ck_assert_int_eq(copied, 16384);
+}
+
+START_TEST(a_deep_pipeline_waits_before_its_last_step) {
+    Lowered l = lower("sm_90", matmul, "BM=128 BN=256 BK=64 STAGES=3");
+    int steps = 0, steps_before_wait = -1, steps_before_copy = -1;
+    FOR_EACH_OP (op, &l.steady->body) {
+        steps += op->code == OP_MMA;
+        if (op->code == OP_AWAIT) steps_before_wait = steps;
+        if (op->code == OP_COPY && steps_before_copy < 0) steps_before_copy = steps;
+        if (op->code == OP_CLOSE_BATCH) ck_assert_int_eq(steps_before_wait, -1);
+    }
+    ck_assert_int_eq(steps_before_wait, steps - 1);
+    ck_assert_int_eq(steps_before_copy, 1);
+}
+
+START_TEST(an_outer_pipeline_leaves_an_inner_ones_copies) {
+    Lowered l = lower("sm_90",
+                      "kernel k(a: f16[B, 64, K], out c: f16[64, 64]) grid(g: 1) {\n"
+                      "    var sum: f32[64, 64] = 0;\n"
+                      "    for b in 0 .. B pipeline(2) {\n"
+                      "        for i in 0 .. 128 step 32 pipeline(2) {\n"
+                      "            let x = a[b, :, i +: 32];\n"
+                      "            sum += x @ x.T;\n"
+                      "        }\n"
+                      "    }\n"
+                      "    c[:, :] = sum;\n"
+                      "}\n",
+                      "");
+    ck_assert_msg(l.compiled, "%s", l.messages);
+    ck_assert_int_gt(count_ops(&l, l.steady, OP_COPY), 0);
+}
+
+START_TEST(a_sum_that_keeps_its_last_bits_is_added_apart) {
+    static const struct {
+        const char *chip, *output;
+        bool fast_math, apart;
+    } cases[] = {{"sm_90", "f32", false, true},
+                 {"sm_90", "f32", true, false},
+                 {"sm_90", "f16", false, false},
+                 {"gfx1201", "f32", false, false}};
+    Lowered l = lower_with(cases[_i].chip,
+                           "kernel k<T = f32>(a: f16[16, K], out c: T[16, 16]) grid(g: 1) {\n"
+                           "    var sum: f32[16, 16] = 0;\n"
+                           "    for i in 0 .. K step 16 {\n"
+                           "        sum += a[:, i +: 16] @ a[:, i +: 16].T;\n"
+                           "    }\n"
+                           "    c[:, :] = 2 * sum;\n"
+                           "}\n",
+                           test_format("T=%s", cases[_i].output), cases[_i].fast_math);
+    bool adds = false;
+    FOR_EACH_OP (op, &l.steady->body) adds |= op->code == OP_ADD && op->type.elem == ELEM_F32;
+    ck_assert(adds == cases[_i].apart);
+}
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("passes/tensor cores");
+    TCase *tests = tcase_create("tensor cores");
+    tcase_add_test(tests, fragments_are_those_of_mma_sync);
+    tcase_add_loop_test(tests, ldmatrix_deals_what_the_layout_wants, 0,
+                        target_named("sm_89")->family->instruction_count);
+    tcase_add_loop_test(tests, operands_pass_through_no_register, 0, 6);
+    tcase_add_test(tests, a_deep_pipeline_waits_before_its_last_step);
+    tcase_add_test(tests, an_outer_pipeline_leaves_an_inner_ones_copies);
+    tcase_add_loop_test(tests, a_sum_that_keeps_its_last_bits_is_added_apart, 0, 4);
+    suite_add_tcase(suite, tests);
+    return suite;
+}
