@@ -37,6 +37,7 @@ struct Family {
     bool truncates_sums;     // a matrix instruction rounds toward zero
     bool adds_vectors;       // atomically, of f32 in global memory
     bool rounds_to_bf16;     // in one instruction
+    int sector_bytes;        // an access that uses less of each is slow even outside loops
     int simds_per_lds;       // how many share its bandwidth
     int registers_saved;     // on the estimate, by a compiler that interleaves and recomputes
     int enough_waves;        // with fewer on a SIMD, they cannot hide each other's waits

@@ -67,8 +67,9 @@ static const MatrixInstruction mma_instructions[] = {
     {"f32_16x16x32_bf8_bf8", ELEM_E5M2, ELEM_E5M2, ELEM_F32,  false, 32, 12, &mma_b_bytes, &mma_a_bytes},
 };
 
-#define RADEON .platform = PLATFORM_HIP, .drops_out_of_reach = true, .simds_per_lds = 2, .enough_waves = 4, \
-    .lds_granule = 512, .lone_waves_are_free = true
+#define RADEON                                                                                     \
+    .platform = PLATFORM_HIP, .drops_out_of_reach = true, .sector_bytes = 16, .simds_per_lds = 2,  \
+    .enough_waves = 4, .lds_granule = 512, .lone_waves_are_free = true
 
 #define RDNA3(family_name) {                                                                       \
     .name = (family_name),                                                                         \
@@ -106,6 +107,7 @@ static const Family rdna4 = {
     .rounds_to_bf16 = true,                                                                        \
     .lds_granule = 128,                                                                            \
     .reserved_lds = 1024,                                                                          \
+    .sector_bytes = 32,                                                                            \
     .simds_per_lds = 4,                                                                            \
     .registers_saved = 24,                                                                         \
     .enough_waves = 2

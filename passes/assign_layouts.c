@@ -196,7 +196,7 @@ static double making_cost(const Assigner *a, const Op *op, const Layout *layout)
     // A loop holds what it fetches ahead in registers of its own.
     double holding = repeated ? registers * elem_bytes(node->loaded) / 2.0 : 0;
     return node->arithmetic * registers +
-           node->loads * (global_cost(loaded, node->contiguous, repeated) + holding);
+           node->loads * (global_cost(a->family, loaded, node->contiguous, repeated) + holding);
 }
 
 // The layout in which a flexible tile is best made if LDS is to take it to `layout`.
@@ -276,8 +276,9 @@ static const Layout *written_layout(const Assigner *a, const Op *op) {
     if (!node->anchor) return blocked;
     Type direct = laid_out(value->type, node->anchor);
     double staged = staging_cost(a->family, direct, blocked) +
-                    global_cost(laid_out(direct, blocked), axis, false);
-    return staged + BARRIER_CYCLES < global_cost(direct, axis, false) ? blocked : node->anchor;
+                    global_cost(a->family, laid_out(direct, blocked), axis, false);
+    return staged + BARRIER_CYCLES < global_cost(a->family, direct, axis, false) ? blocked
+                                                                                 : node->anchor;
 }
 
 // NULL for a reshape that has to move elements between threads.

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { SEGMENT_BYTES = 64, SECTOR_BYTES = 32 };
+enum { SEGMENT_BYTES = 64 };
 // A tile with fewer elements for each thread is not worth asking that a run-time size be aligned.
 enum { WORTH_ALIGNING = 2 };
 
@@ -42,14 +42,15 @@ int tensor_vector_length(const Kernel *kernel, const Op *access) {
     return min_int(vector_length(tile, contiguous_axis(access)), access->access->align[last]);
 }
 
-double global_cost(Type tile, int contiguous, bool repeated) {
+double global_cost(const Family *family, Type tile, int contiguous, bool repeated) {
     int length = vector_length(tile, contiguous), bytes = length * elem_bytes(tile.elem);
     int lanes = contiguous == NO_AXIS ? 1 : layout_spread(tile.layout, LEVEL_LANE, contiguous);
     int distinct = LANES / layout_spread(tile.layout, LEVEL_LANE, NO_AXIS);
     double each = max_int(8, bytes * distinct / 16);
     // The cache looks up one segment at a time. Outside loops, only a poor use of each matters.
     int together = min_int(bytes * lanes, SEGMENT_BYTES);
-    if (repeated || together < SECTOR_BYTES) each = fmax(each, 4.0 * bytes * distinct / together);
+    if (repeated || together < family->sector_bytes)
+        each = fmax(each, 4.0 * bytes * distinct / together);
     // Waves that fetch the same lines drift apart, and miss the nearest cache.
     if (repeated && layout_spread(tile.layout, LEVEL_WAVE, NO_AXIS) > 1) each *= 2;
     return each * type_registers(tile) / length;

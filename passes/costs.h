@@ -18,7 +18,7 @@ int tensor_vector_length(const Kernel *kernel, const Op *access);
 // The same for a read from LDS, which may be one of matrices.
 int read_length(const Family *family, Type tile, int axis);
 
-double global_cost(Type tile, int contiguous, bool repeated);
+double global_cost(const Family *family, Type tile, int contiguous, bool repeated);
 // Of reading or writing a buffer whose innermost axis is `inner`.
 double lds_cost(Type tile, int inner);
 double lds_read_cost(const Family *family, Type tile, int inner);

@@ -88,7 +88,7 @@ static Cycles access_cycles(const Estimator *e, const Op *op) {
     const Op *whole = op->args[ACCESS_TILE];
     if (!tile.layout) return (Cycles){.alu = 1};
     if (is_tensor_access(op))
-        return (Cycles){.global = global_cost(tile, contiguous_axis(op),
+        return (Cycles){.global = global_cost(e->kernel->target->family, tile, contiguous_axis(op),
                                               place_of(&e->order, op)->loop != NULL)};
     if (!whole || !whole->type.layout) return (Cycles){.lds = lds_cost(tile, innermost_axis(tile))};
     return (Cycles){.lds = lds_cost(whole->type, innermost_axis(whole->type)) +
