@@ -17,8 +17,9 @@ static void write_facts(Text *out, const Explanation *e) {
     Span last = {0};
     for (int i = 0; i < e->facts.count; i++) {
         const Fact *fact = &e->facts.items[i];
-        if (fact->span.source != last.source) text_printf(out, "\n%s\n", fact->span.source->path);
-        if (!same_line(fact->span, last)) write_source_line(out, fact->span);
+        if (i == 0 || fact->span.source != last.source)
+            text_printf(out, "\n%s\n", fact->span.source->path);
+        if (i == 0 || !same_line(fact->span, last)) write_source_line(out, fact->span);
         text_printf(out, "       %-8s %s%s\n", fact_kind_name(fact->kind), fact->text,
                     fact->edge_only ? " (edge trips)" : "");
         last = fact->span;

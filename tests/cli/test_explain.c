@@ -95,9 +95,10 @@ static const char *pane_text(const char *page, const char *pane) {
         for (at = strchr(at, '>') + 1; *at != '<'; at++) {
             *next++ = *at;
             for (int i = 0; *at == '&' && i < COUNT(entities); i++) {
-                if (strncmp(at, entities[i] + 1, strlen(entities[i] + 1)) != 0) continue;
+                const char *entity = entities[i] + 1;
+                if (strncmp(at, entity, strlen(entity)) != 0) continue;
                 next[-1] = entities[i][0];
-                at += strlen(entities[i]) - 2;
+                at += strlen(entity) - 1;
             }
         }
         ck_assert_int_eq(strncmp(at, "</p>", 4), 0);
