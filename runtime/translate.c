@@ -269,7 +269,10 @@ static tilec_error *emit_bytes(const tilec_kernel *kernel, Arena *arena, const c
     if (strcmp(format, "ir") == 0) return emit_ir(kernel, arena, result);
     bool object = strcmp(format, "hsaco") == 0, assembly = strcmp(format, "asm") == 0;
     if (!object && !assembly && strcmp(format, "hip") != 0)
-        return error_new(TILEC_ERROR_USAGE, "cannot emit '%s': use hsaco, hip, asm or ir", format);
+        return error_new(
+            TILEC_ERROR_USAGE,
+            "cannot emit '%s': use hsaco, hip, asm or ir\nnote: the command also has --emit header",
+            format);
     Translation translation;
     TRY(translate_to_hip(kernel, arena, &kernel->defines, kernel->variants, &translation));
     device_report(kernel->device, TILEC_REPORT_WARNING, translation.warnings);
