@@ -125,6 +125,7 @@ static const char *describe_occupancy(const Explanation *e) {
     Text text = {.arena = e->arena};
     text_printf(&text, "%s%g waves a SIMD, limited by %s", e->registers.known ? "" : "at most ",
                 limits[0].waves, limits[0].name);
+    if (limits[0].waves == e->staged.target->wave_slots) return text_string(&text);
     int at = 1;
     for (; at < e->limits.count && limits[at].waves == limits[0].waves; at++)
         text_printf(&text, " and %s", limits[at].name);
