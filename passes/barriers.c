@@ -136,6 +136,21 @@ static Need need_of_loop(const Placer *p, const Op *loop, const Pending *pending
     return most;
 }
 
+// A barrier between the reads of a product's operands would keep the first whole in registers.
+static Need need_of_reads(const Placer *p, const Op *first, const Pending *pending) {
+    const Place *place = place_of(&p->order, first);
+    for (int at = place->position; at < p->order.ops.count; at++) {
+        const Op *op = p->order.ops.items[at];
+        Touch touch;
+        if (op->code == OP_CONST) continue;
+        if (op->code != OP_LOAD || !is_buffer_access(op) ||
+            place_of(&p->order, op)->block != place->block)
+            break;
+        if (touch_of(p, op, &touch) && need_of(pending, touch)) return LDS_BARRIER;
+    }
+    return NO_BARRIER;
+}
+
 // Stepping the turn renumbers the versions. After a restart, any of them may be meant.
 static void change_turn(const Placer *p, const Op *op, Pending *pending) {
     for (int i = 0, count = pending->count; i < count; i++) {
@@ -182,7 +197,10 @@ static void flow(Placer *p, const Block *block, Pending *pending) {
     FOR_EACH_OP (op, block) {
         Touch touch;
         if (touch_of(p, op, &touch)) {
-            settle(p, op, need_of(pending, touch), pending);
+            settle(p, op,
+                   op->code == OP_LOAD && is_buffer_access(op) ? need_of_reads(p, op, pending)
+                                                               : need_of(pending, touch),
+                   pending);
             add_touch(p, pending, touch);
         } else if (op_is_loop(op)) {
             flow_loop(p, op, pending);

@@ -80,11 +80,33 @@ static void start_afresh(Lowerer *l) {
     l->lane->name = "lane";
 }
 
+// The general variant has 64 bits of address for each element, which LLVM would keep for all trips.
+static bool has_too_many_addresses(const Lowerer *l, const Op *loop) {
+    if (l->b.kernel->fast_variant || !op_is_loop(loop)) return false;
+    int words = 0;
+    for (int at = place_of(&l->order, loop)->position; at <= place_of(&l->order, loop)->end; at++) {
+        const Op *op = l->order.ops.items[at];
+        if (is_tensor_access(op)) words += 2 * type_registers(access_type(op));
+    }
+    return words > l->b.kernel->spare_registers;
+}
+
+// Likewise it would work out all of a store's addresses before the first is used.
+static void lower_write_in_parts(Lowerer *l, const Op *op) {
+    enum { PART = 32 };
+    int total = type_registers(access_type(op));
+    int part = l->b.kernel->fast_variant || !is_tensor_access(op) ? total : PART;
+    for (int first = 0; first < total; first += part) {
+        if (first) start_afresh(l);
+        lower_write(l, op, first, min_int(part, total - first));
+    }
+}
+
 static Op *lower_alike(Lowerer *l, const Op *op) {
     Op *copy = l->lowered.to[op->id] = build_copy(&l->b, op);
     map_operands(&l->lowered, copy);
     copy->type = op->code == OP_VAR ? words_type(own_part(op->type)) : own_part(op->type);
-    lower_block(l, &copy->body, &op->body, op->edge);
+    lower_block(l, &copy->body, &op->body, op->edge || has_too_many_addresses(l, op));
     lower_block(l, &copy->otherwise, &op->otherwise, false);
     if (op_is_loop(op)) start_afresh(l);
     return copy;
@@ -121,7 +143,7 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_LOAD: return read_by_product(l, op) ? NULL : lower_load(l, op, 0, count);
     case OP_SET: build_set(b, first, build_words(b, lowered(l, op->args[1]))); return NULL;
     case OP_STORE:
-    case OP_ATOMIC_ADD: lower_write(l, op); return NULL;
+    case OP_ATOMIC_ADD: lower_write_in_parts(l, op); return NULL;
     case OP_PRINT: lower_print(l, op); return NULL;
     case OP_NEXT_TURN: lower_next_turn(b, first, op->index); return NULL;
     default: return lower_alike(l, op);

@@ -48,9 +48,9 @@ Op *first_replica(Lowerer *l, const Layout *layout, bool lanes);
 Op *lane_bit_set(Lowerer *l, int bit);
 
 // ---- lower_access.c
-// Registers `first` to `first + count` of a load.
+// Registers `first` to `first + count` of a tile.
 Op *lower_load(Lowerer *l, const Op *op, int first, int count);
-void lower_write(Lowerer *l, const Op *op);
+void lower_write(Lowerer *l, const Op *op, int first, int count);
 
 // ---- lower_collective.c
 Op *lower_relayout(Lowerer *l, const Op *op);

@@ -406,9 +406,9 @@ static void build_copy_to_lds(const Transfer *to) {
     copy->index = to->length * elem_bytes(to->tile.elem);
 }
 
-void lower_write(Lowerer *l, const Op *op) {
+void lower_write(Lowerer *l, const Op *op, int first, int count) {
     Builder *b = &l->b;
-    Transfer t = plan_transfer(l, op, 0, type_registers(access_type(op)));
+    Transfer t = plan_transfer(l, op, first, count);
     if (t.heads.count && op->background) build_copy_to_lds(&t);
     if (!t.heads.count || op->background) return;
     Op *values = mapped(&l->lowered, op->args[ACCESS_VALUE]);
