@@ -218,8 +218,35 @@ static void find_steady_trips(const Splitter *s, Op **first, Op **last) {
     *last = build_convert(b, first_trip_from(b, from, until, step, end), ELEM_I32);
 }
 
+static bool lives_in_loop(const Splitter *s, const Memory *buffer) {
+    FOR_EACH_OP (op, &s->order->ops) {
+        if (op->access && op->access->memory == buffer && !order_inside(s->order, op, s->loop))
+            return false;
+    }
+    return true;
+}
+
+// Each copy of the loop gets its own `shared` tiles, which it can then pipeline on its own.
+static void separate_buffers(const Splitter *s, const OpMap *copies) {
+    Memory **own = NEW_ARRAY(s->b->kernel->arena, Memory *, s->b->kernel->memories.count);
+    const Place *place = place_of(s->order, s->loop);
+    for (int at = place->position + 1; at <= place->end; at++) {
+        const Op *op = s->order->ops.items[at];
+        if (!is_buffer_access(op)) continue;
+        const Memory *buffer = op->access->memory;
+        if (!own[buffer->number] && lives_in_loop(s, buffer)) {
+            Memory *made = own[buffer->number] = build_memory(s->b, buffer->name, buffer->type, -1);
+            int number = made->number;
+            *made = *buffer;
+            made->number = number;
+        }
+        if (own[buffer->number]) copies->to[op->id]->access->memory = own[buffer->number];
+    }
+}
+
 static Op *clone_loop(const Splitter *s, OpMap *copies, Op *begin, Op *end) {
     Op *copy = clone_op(s->b, copies, s->loop);
+    separate_buffers(s, copies);
     copy->args[0] = begin;
     copy->args[1] = end;
     return copy;

@@ -1,7 +1,9 @@
 """The f16 GEMM beside the vendor's library and Triton."""
 
 import functools
+import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import tilec
@@ -11,14 +13,20 @@ from .problems import GEMM_SIZE
 from .timing import Report, Run, print_table, race, random_halves, speed_ratio, teraflops
 
 TARGET = 0.65
+PROGRAM = tilec.LIBRARY_DIR / "matmul.tile"
 OPERATIONS = 2 * GEMM_SIZE**3
 
 
-def source() -> str:
-    return (tilec.LIBRARY_DIR / "matmul.tile").read_text()
+def shipped_choices() -> dict[str, object]:
+    """What the tuning file beside the program has for this GPU."""
+    target = "sm_{}{}".format(*torch.cuda.get_device_capability())
+    results = json.loads(PROGRAM.with_suffix(".tuning.json").read_text())["results"]
+    return next((result["choices"] for result in results if result["target"] == target), {})
 
 
-def make_run(program: str, a: Any, b: Any, parameters: dict[str, object] | None = None) -> Run:
+def make_run(
+    program: str | Path, a: Any, b: Any, parameters: dict[str, object] | None = None
+) -> Run:
     kernel = tilec.compile(program, parameters=parameters)
     c = a.new_zeros(a.shape[0], b.shape[1])
 
@@ -39,7 +47,7 @@ def measure(report: Report, with_triton: bool) -> None:
     a, b, expected = operands()
     library = "cuBLAS" if torch.version.hip is None else "hipBLAS"
     makers: dict[str, Callable[[], Run]] = {
-        "tilec": functools.partial(make_run, source(), a, b),
+        "tilec": functools.partial(make_run, PROGRAM, a, b),
         library: lambda: lambda: [a @ b],
     }
     if with_triton:

@@ -47,13 +47,14 @@ def measure(report: Report, shapes: Sequence[Shape]) -> None:
         rows.append([case, *rates, cell(speed_ratio(seconds, ON, OFF), ".2f")])
 
     a, b, product = gemm.operands()
-    matmul, staged = gemm.source(), (Path(__file__).parent / "staged_gemm.tile").read_text()
+    matmul, staged = gemm.PROGRAM.read_text(), Path(__file__).with_name("staged_gemm.tile").read_text()
+    tiles = gemm.shipped_choices()
     for case, off, on in (
         ("GEMM: pipelining", _without(r"pipeline\(\w+\)", matmul), matmul),
         ("GEMM: the grid's swizzle", _without(r"swizzle\(\w+\)", matmul), matmul),
-        ("Unpipelined GEMM: LDS layouts", staged, _without(r"swizzle\(0\)", staged)),
+        ("GEMM: swizzled LDS", staged, _without(r"swizzle\(0\)", staged)),
     ):
-        makers = (functools.partial(gemm.make_run, program, a, b) for program in (off, on))
+        makers = (functools.partial(gemm.make_run, program, a, b, tiles) for program in (off, on))
         compare(case, gemm.OPERATIONS, next(makers), next(makers), product)
     for shape in shapes:
         q, k, v = tensors = [random_halves(*shape[:4]) for _ in range(3)]

@@ -109,6 +109,20 @@ START_TEST(each_stage_is_a_version) {
     ck_assert_str_eq(l.messages, "");
 }
 
+START_TEST(a_shared_tile_is_pipelined_like_any_other) {
+    Lowered l = lower(chips[0], "bench/gpu/staged_gemm.tile", "STAGES=3");
+    ck_assert_int_eq(most_versions(l.kernel), 3);
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_BARRIER), 1);
+}
+
+// The weights take a second trip through LDS, with a barrier of its own.
+START_TEST(no_barrier_keeps_an_operand_whole_in_registers) {
+    Lowered l = lower(chips[0], "examples/gemm/quantized.tile", "");
+    FOR_EACH_OP (op, &l.steady->body) {
+        if (op->code == OP_READ && is_buffer_access(op)) ck_assert_int_le(op->type.shape[0], 32);
+    }
+}
+
 START_TEST(a_depth_that_does_not_fit_is_lowered) {
     // A stage is two tiles of 8 KiB and a little padding, so three fit in 64 KiB.
     Lowered l = lower("gfx1100", "examples/matmul.tile", "STAGES=8");
@@ -201,6 +215,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_left_window_adds_a_loop_before);
     tcase_add_loop_test(tests, each_stage_is_a_version, 1, 5);
     tcase_add_test(tests, a_depth_that_does_not_fit_is_lowered);
+    tcase_add_test(tests, a_shared_tile_is_pipelined_like_any_other);
+    tcase_add_test(tests, no_barrier_keeps_an_operand_whole_in_registers);
     tcase_add_test(tests, buffers_reuse_space);
     tcase_add_test(tests, an_overflow_lists_the_buffers);
     tcase_add_test(tests, too_much_for_one_thread_is_refused);
