@@ -43,22 +43,22 @@ static void write_source(Text *out, const Explanation *e, const Source *source) 
     const char *rest = source->text;
     for (const char *line; (line = take_line(e->arena, &rest));) {
         span.line++;
-        text_printf(out, "<p id=\"%s\" data-n=\"%d\"", line_id(e, span), span.line);
+        text_printf(out, "<code id=\"%s\" data-n=\"%d\"", line_id(e, span), span.line);
         if (counts[span.line].total)
             text_printf(out, " data-count=\"%d\"", counts[span.line].total);
-        text_printf(out, ">%s</p>\n", escaped(e->arena, line));
+        text_printf(out, ">%s\n</code>", escaped(e->arena, line));
     }
 }
 
 static void write_listing(Text *out, const Explanation *e, const Listing *listing) {
     for (int i = 0; i < listing->count; i++) {
         const ListedLine *line = &listing->items[i];
-        text_printf(out, "<p");
+        text_printf(out, "<code");
         if (line->generated) text_printf(out, " data-n=\"%d\"", line->generated);
         if (line->span.source) text_printf(out, " data-at=\"%s\"", line_id(e, line->span));
         if (line->is_instruction)
             text_printf(out, " class=\"%s\"", code_kind_name(code_kind(line->text)));
-        text_printf(out, ">%s</p>\n", escaped(e->arena, line->text));
+        text_printf(out, ">%s\n</code>", escaped(e->arena, line->text));
     }
 }
 

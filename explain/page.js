@@ -15,7 +15,7 @@ function mark(elements, name, isMarked) {
 // ---- The listings, linked by line
 
 const panes = all(".pane").map(pane => ({
-    id: pane.id, note: one("h3 span", pane), view: one(".listing", pane), lines: all("p", pane),
+    id: pane.id, note: one("h3 span", pane), view: one(".listing", pane), lines: all("code", pane),
 }));
 const [sourcePane] = panes;
 const placeOf = line => line.dataset.at || line.id;

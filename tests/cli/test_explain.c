@@ -91,7 +91,7 @@ static const char *pane_text(const char *page, const char *pane) {
     const char *at = after(page, test_format("class=\"pane\" id=\"%s\"", pane));
     const char *end = strstr(at, "</div>");
     char *text = test_allocate((size_t)(end - at)), *next = text;
-    while ((at = strstr(at, "\n<p")) && at < end) {
+    while ((at = strstr(at, "<code")) && at < end) {
         for (at = strchr(at, '>') + 1; *at != '<'; at++) {
             *next++ = *at;
             for (int i = 0; *at == '&' && i < COUNT(entities); i++) {
@@ -101,8 +101,7 @@ static const char *pane_text(const char *page, const char *pane) {
                 at += strlen(entity) - 1;
             }
         }
-        ck_assert_int_eq(strncmp(at, "</p>", 4), 0);
-        *next++ = '\n';
+        ck_assert_int_eq(strncmp(at, "</code>", 7), 0);
     }
     return text;
 }
@@ -206,7 +205,7 @@ END_TEST
 
 START_TEST(source_stays_text_and_the_page_needs_nothing_else) {
     const char *import =
-        "fn twice(x) { return x + x; } // </p></script><img src=x> &lt; \"é\" <!--\n";
+        "fn twice(x) { return x + x; } // </code></script><img src=x> &lt; \"é\" <!--\n";
     const char *file = "import \"<b>.tile\";\n"
                        "kernel k(x: f32[64], out y: f32[64]) grid(i: 1) {\n"
                        "\ty = twice(x); print(\"</script><img src=y>\");\n"
