@@ -18,11 +18,15 @@ static void keep_copy(void *context, const Kernel *kernel, IrStage stage) {
 }
 
 static tilec_error *lower_watched(tilec_kernel *kernel, Explanation *e, Kernel **lowered) {
-    Instance *instance;
-    TRY(kernel_instance(kernel, NEW(e->arena, Given), &instance));
     Variant variant = kernel->variants >> VARIANT_FAST & 1 ? VARIANT_FAST : VARIANT_GENERAL;
+    Translation translation;
+    TRY(translate_to_hip(kernel, e->arena, &kernel->defines, 1U << variant, &translation));
+    device_report(kernel->device, TILEC_REPORT_WARNING, translation.warnings);
+    TRY(translate_save_temps(kernel, e->arena, &kernel->defines, 1U << variant));
+    Defines all =
+        defines_with_choices(e->arena, kernel, &kernel->defines, &translation.plan.choices);
     kernel->observer = &(PassObserver){keep_copy, e};
-    tilec_error *error = translate_to_ir(kernel, e->arena, &instance->defines, variant, lowered);
+    tilec_error *error = translate_to_ir(kernel, e->arena, &all, variant, lowered);
     kernel->observer = NULL;
     return error;
 }

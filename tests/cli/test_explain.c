@@ -115,8 +115,8 @@ static int occurrences(const char *text, const char *part) {
 START_TEST(the_page_shows_the_code_that_a_compile_makes) {
     write_text("p.tile", PRODUCT);
     const char *options = "p.tile --target gfx1102 --variant fast";
-    const char *page = expect_status(0, test_format("tilec explain %s --html", options));
-    expect_status(0, test_format("tilec %s --save-temps --emit ir", options));
+    const char *page =
+        expect_status(0, test_format("tilec explain %s --html --save-temps", options));
     ck_assert_str_eq(pane_text(page, "source"), PRODUCT);
     ck_assert(!strcmp(pane_text(page, "generated"), expect_status(0, "cat product-gfx1102.hip")));
 
