@@ -15,12 +15,19 @@ VARIABLES = {
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "simulator: skipped with TEST_DEVICE; comgr may be absent")
     for mark, variable in VARIABLES.items():
         config.addinivalue_line("markers", f"{mark}: runs only with {variable}")
 
 
+def is_set(variable):
+    return os.environ.get(variable, "") not in ("", "cpu")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("simulator") and is_set("TEST_DEVICE"):
+        pytest.skip("is only for the simulator")
     for mark, variable in VARIABLES.items():
-        if item.get_closest_marker(mark) and os.environ.get(variable, "") in ("", "cpu"):
+        if item.get_closest_marker(mark) and not is_set(variable):
             pytest.skip(f"needs {variable}")
     torch.manual_seed(0)

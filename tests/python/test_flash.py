@@ -144,6 +144,7 @@ def test_fp8_gives_bfloat16():
     assert (ours - wanted).norm() <= wanted.norm() / 16
 
 
+@pytest.mark.simulator
 def test_numpy_arrays():
     inputs = [x.cpu() for x in qkv()]
     kv = np.stack([inputs[1].numpy(), inputs[2].numpy()], axis=2)

@@ -1,11 +1,13 @@
 import copy
 import gc
+import re
 import subprocess
 import sys
 import threading
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,6 +47,7 @@ def test_takes_views_parameters_and_keywords(axpy):
     assert (z[0::3] == 7).all() and (z[2::3] == 7).all()
 
 
+@pytest.mark.simulator
 def test_takes_numpy_arrays_and_scalars(axpy):
     x, z = np.arange(100, dtype=np.float32), np.zeros(100, np.float32)
     x.flags.writeable = False
@@ -54,6 +57,7 @@ def test_takes_numpy_arrays_and_scalars(axpy):
         axpy(z, z, 1, x)
 
 
+@pytest.mark.simulator
 def test_takes_a_producer_from_before_dlpack_1(axpy):
     class Old:
         def __dlpack__(self, stream=None):
@@ -75,6 +79,7 @@ def test_takes_pytorch_without_an_exchange_table(axpy):
     assert torch.equal(axpy(x.as_subclass(Older), x, 1), 2 * x)
 
 
+@pytest.mark.simulator
 def test_makes_missing_outputs(axpy):
     x = randn(128, dtype=torch.float32)
     assert torch.equal(axpy(x, x, 1), 2 * x)
@@ -109,6 +114,7 @@ def test_spellings_of_a_type(value):
     assert "f16" in tilec.compile(AXPY, DT=value, BLOCK=np.int64(32)).emit("ir")
 
 
+@pytest.mark.simulator
 def test_emits_for_the_simulators_target(axpy):
     with tilec.simulator("gfx1201"):
         assert "gfx1201" in axpy.emit("asm")
@@ -164,6 +170,7 @@ def test_refuses_to_launch(axpy, arguments, named, message):
         axpy(*arguments, **named)
 
 
+@pytest.mark.simulator
 def test_print_and_statistics(capsys):
     kernel = tilec.compile('kernel hello(n: i32) grid(i: 1) { print("n", n); }')
     with tilec.simulator(sanitize=True, stats=True):
@@ -172,6 +179,7 @@ def test_print_and_statistics(capsys):
     assert "42" in printed.out and "1 workgroups" in printed.err
 
 
+@pytest.mark.simulator
 def test_warnings_can_be_errors():
     def run():
         source = (tilec.LIBRARY_DIR / "matmul.tile").read_text()
@@ -188,11 +196,13 @@ SPIN = """
 kernel spin(flag: i32[1], inout seen: i32[1]) grid(i: 1) { while flag[0] == 0 { seen[0] += 1; } }"""
 
 
+@pytest.mark.simulator
 def test_a_runaway_kernel_raises():
     with tilec.simulator(step_limit=1000), pytest.raises(tilec.KernelError, match="1000|1,000"):
         tilec.compile(SPIN)(np.zeros(1, np.int32), np.zeros(1, np.int32))
 
 
+@pytest.mark.simulator
 def test_python_runs_during_a_simulation():
     """The kernel counts to its limit, and this thread sees a count in between."""
     kernel = tilec.compile(
@@ -222,3 +232,11 @@ def test_a_kernel_runs_inside_torch_compile(axpy):
 def test_importing_leaves_torch_and_numpy_alone():
     program = "import sys, tilec; assert not {'torch', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.simulator
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    # The last one fetches GPT-2, as test_transformers.py does.
+    exec("\n".join(examples[:-1]), {})  # noqa: S102

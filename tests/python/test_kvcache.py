@@ -135,6 +135,7 @@ def test_varlen_over_pages():
     assert_attends(out.view(2, 6, 4, D), q.view(2, 6, 4, D), *whole, [(0, 30), (0, 9)], causal=True)
 
 
+@pytest.mark.simulator
 def test_numpy_arrays():
     q, k, v, _, k_cache, v_cache = (x.cpu() for x in (*qkv(3, 3), *qkv(0, ROWS)))
     wanted = appended(k_cache, k, [9, 9]), appended(v_cache, v, [9, 9])

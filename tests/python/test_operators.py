@@ -114,7 +114,7 @@ def test_every_function_compiles_whole(whole):
 def test_compiles_when_tilec_is_imported_first():
     program = f"""
 import tilec, torch
-q = torch.randn(1, 16, 2, {D}).half()
+q = torch.randn(1, 16, 2, {D}, device="{DEVICE}").half()
 compiled = torch.compile(lambda q: tilec.flash_attn_func(q, q, q, causal=True), backend="eager", fullgraph=True)
 assert torch.equal(compiled(q), tilec.flash_attn_func(q, q, q, causal=True))
 """

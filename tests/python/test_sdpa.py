@@ -85,6 +85,7 @@ def test_autocast():
     reference.assert_accurate([out], partial(stock, is_causal=True), inputs)
 
 
+@pytest.mark.simulator
 def test_numpy_arrays():
     inputs, mask = [x[0].cpu() for x in bhnd()], torch.rand(40, 64) > 0.3
     out = tilec.scaled_dot_product_attention(*(x.numpy() for x in (*inputs, mask)))
