@@ -10,6 +10,7 @@ VARIABLES = {
     "wide": "TEST_WIDE",
     "models": "TEST_MODELS",
     "gpu": "TEST_DEVICE",
+    "hip": "TEST_HIP",
     "installation": "TEST_WHEEL",
 }
 

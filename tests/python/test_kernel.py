@@ -235,8 +235,11 @@ def test_importing_leaves_torch_and_numpy_alone():
 
 
 @pytest.mark.simulator
-def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    # The last one fetches GPT-2, as test_transformers.py does.
-    exec("\n".join(examples[:-1]), {})  # noqa: S102
+def test_the_manuals_examples_run(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    pages = [page.read_text() for page in (Path("README.md"), *Path("docs").glob("*.md"))]
+    programs = [re.findall(r"```python\n(.*?)```", page, re.DOTALL) for page in pages]
+    assert any(programs)
+    for examples in programs:
+        # Fetching a model is left to test_transformers.py.
+        exec("\n".join(x for x in examples if "from_pretrained" not in x), {})  # noqa: S102

@@ -10,22 +10,22 @@ from reference import DEVICE, D
 
 SMALL = {"vocab_size": 64, "bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.15}
 LAYERS = {"hidden_size": 2 * D, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": D}
-LAYERS |= {"num_attention_heads": 2, "num_key_value_heads": 1, "sliding_window": 8, **SMALL}
+LAYERS |= {"num_attention_heads": 8, "num_key_value_heads": 2, "sliding_window": 8, **SMALL}
 CONFIGS = {
     "gpt2": lambda: transformers.GPT2Config(n_embd=2 * D, n_layer=2, n_head=2, **SMALL),
     "gemma2": lambda: transformers.Gemma2Config(attn_logit_softcapping=0.5, **LAYERS),
     "gpt_oss": lambda: transformers.GptOssConfig(
-        num_local_experts=2, num_experts_per_tok=2, **LAYERS
+        num_local_experts=8, num_experts_per_tok=8, **LAYERS
     ),
 }
 TEXTS = [
     (
         "The keeper of the lighthouse wrote down the wind, the visibility and the passing ships four "
-        "times a day, and in thirty years he missed only one entry."
+        "times a day, and in thirty years he missed only one entry, on a wild night."
     ),
     (
         "Three trawlers ran for the harbour in the dark, with their nets still full and their crews "
-        "already telling the story in a way that he would never have recognised."
+        "already telling the story in a way that he would never have recognised as his own."
     ),
 ]
 
@@ -34,18 +34,19 @@ def small(name):
     return transformers.AutoModelForCausalLM.from_config(CONFIGS[name]()).to(DEVICE).eval()
 
 
-def register_stock_in_half(model):
-    """The model's own attention, on queries, keys and values that are rounded as tilec's are."""
+def register_stock_on_halves(model, inside):
+    """The model's own attention in the type `inside`, with operands and results in float16."""
     eager = sys.modules[type(model).__module__].eager_attention_forward
 
     def attend(module, q, k, v, mask, **named):
-        mask = None if mask is None else mask.clamp(min=-1e4).half()
-        return eager(module, q.half(), k.half(), v.half(), mask, **named)[0].float(), None
+        mask = None if mask is None else mask.clamp(min=-1e4).to(inside)
+        operands = [x.half().to(inside) for x in (q, k, v)]
+        return eager(module, *operands, mask, **named)[0].half().float(), None
 
-    transformers.AttentionInterface.register("half", attend)
-    masks = transformers.AttentionMaskInterface
-    masks.register("half", masks()["eager"])
-    return "half"
+    name, masks = f"stock{inside.itemsize}", transformers.AttentionMaskInterface
+    transformers.AttentionInterface.register(name, attend)
+    masks.register(name, masks()["eager"])
+    return name
 
 
 def training_step(model, implementation, tokens, mask):
@@ -61,24 +62,27 @@ def training_step(model, implementation, tokens, mask):
 
 
 def assert_matches_stock(model, tokens, padded):
-    """Each result errs at most twice as much as with the stock attention in float16."""
+    """Each result errs at most twice as much as with the stock attention on float16 operands.
+
+    That works in float16 or in float32, whichever errs more: in a gradient that a few elements
+    dominate, the errors of the first can cancel those of rounding the operands.
+    """
     mask = torch.ones_like(tokens)
     if padded:
         mask[0, :5] = mask[1, -9:] = 0
     implementations = (
         "eager",
-        register_stock_in_half(model),
         tilec.register_transformers(float32_as=torch.float16),
+        *(register_stock_on_halves(model, inside) for inside in (torch.float16, torch.float32)),
     )
-    stock, half, ours = (training_step(model, each, tokens, mask) for each in implementations)
+    stock, *others = (training_step(model, each, tokens, mask) for each in implementations)
     errors = {
-        name: [((x[name] - wanted).norm() / wanted.norm()).item() for x in (ours, half)]
+        name: [((x[name] - wanted).norm() / wanted.norm()).item() for x in others]
         for name, wanted in stock.items()
     }
-    worst = max(errors.keys() - {"logits"}, key=errors.get)
-    for name in ("logits", worst):
-        print("\n{}: relative error {:.1e}; stock in float16: {:.1e}".format(name, *errors[name]))
-    assert {name: pair for name, pair in errors.items() if not 0 < pair[0] <= 2 * pair[1]} == {}
+    for name in ("logits", max(errors.keys() - {"logits"}, key=errors.get)):
+        print("\n{}: relative error {:.1e}; stock {:.1e} and {:.1e}".format(name, *errors[name]))
+    assert {name: x for name, x in errors.items() if not 0 < x[0] <= 2 * max(x[1:])} == {}
 
 
 @pytest.mark.parametrize("padded", [False, True])
