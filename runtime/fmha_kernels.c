@@ -72,22 +72,25 @@ static const Source bundle[] = {
 
 // In the order of FmhaFeature's bits.
 static const char *const feature_names[] = {
-    "CAUSAL",  "WINDOW", "TOP_LEFT",  "BIAS", "MASK",  "ALIBI",   "SOFTCAP", "SINKS",
-    "DROPOUT", "VARLEN", "V_COLUMNS", "LSE",  "PAGED", "LENGTHS", "DBIAS",   "ATOMIC"};
+    "CAUSAL",  "WINDOW",  "TOP_LEFT", "BIAS",   "MASK",       "ALIBI",
+    "SOFTCAP", "SINKS",   "DROPOUT",  "VARLEN", "V_COLUMNS",  "LSE",
+    "PAGED",   "LENGTHS", "DBIAS",    "ATOMIC", "SEED_TENSOR"};
 
 // What every kernel that computes scores has, besides tile sizes.
 enum {
     SCORING = FMHA_CAUSAL | FMHA_WINDOW | FMHA_TOP_LEFT | FMHA_BIAS | FMHA_MASK | FMHA_ALIBI |
-              FMHA_SOFTCAP | FMHA_VARLEN
+              FMHA_SOFTCAP | FMHA_VARLEN,
+    DROPPING = FMHA_DROPOUT | FMHA_SEED_TENSOR
 };
 
 static const unsigned features_of[] = {
-    [FMHA_FORWARD] = SCORING | FMHA_SINKS | FMHA_DROPOUT | FMHA_V_COLUMNS | FMHA_LSE,
+    [FMHA_FORWARD] = SCORING | FMHA_SINKS | DROPPING | FMHA_V_COLUMNS | FMHA_LSE,
+    [FMHA_DROPOUT_MASK] = FMHA_SEED_TENSOR,
     [FMHA_DECODE] = SCORING | FMHA_SINKS | FMHA_PAGED | FMHA_LENGTHS | FMHA_LSE,
     [FMHA_COMBINE] = FMHA_LSE,
     [FMHA_BACKWARD_PREPARE] = FMHA_ATOMIC,
-    [FMHA_BACKWARD_DQ] = SCORING | FMHA_DROPOUT | FMHA_DBIAS,
-    [FMHA_BACKWARD_DKDV] = SCORING | FMHA_DROPOUT | FMHA_ATOMIC,
+    [FMHA_BACKWARD_DQ] = SCORING | DROPPING | FMHA_DBIAS,
+    [FMHA_BACKWARD_DKDV] = SCORING | DROPPING | FMHA_ATOMIC,
     [FMHA_BACKWARD_SINKS] = FMHA_VARLEN,
 };
 

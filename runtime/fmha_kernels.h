@@ -35,6 +35,7 @@ typedef enum {
     FMHA_LENGTHS = 1 << 13,
     FMHA_DBIAS = 1 << 14,
     FMHA_ATOMIC = 1 << 15,
+    FMHA_SEED_TENSOR = 1 << 16,
 } FmhaFeature;
 
 // Types and head sizes are not here, since a launch reads them from the tensors.

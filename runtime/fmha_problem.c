@@ -271,9 +271,10 @@ static unsigned features_of(const tilec_fmha_options *o, tilec_fmha_pass pass) {
            (o->bias ? FMHA_BIAS : 0) | (o->mask ? FMHA_MASK : 0) |
            (o->alibi_slopes ? FMHA_ALIBI : 0) | (o->softcap > 0 ? FMHA_SOFTCAP : 0) |
            (o->sinks ? FMHA_SINKS : 0) | (o->dropout_p > 0 ? FMHA_DROPOUT : 0) |
-           (o->cu_seqlens_q ? FMHA_VARLEN : 0) | (o->lse ? FMHA_LSE : 0) |
-           (o->block_table ? FMHA_PAGED : 0) | (o->cache_seqlens ? FMHA_LENGTHS : 0) |
-           (backward && o->dbias ? FMHA_DBIAS : 0) | (backward && o->atomic ? FMHA_ATOMIC : 0);
+           (o->seed_tensor ? FMHA_SEED_TENSOR : 0) | (o->cu_seqlens_q ? FMHA_VARLEN : 0) |
+           (o->lse ? FMHA_LSE : 0) | (o->block_table ? FMHA_PAGED : 0) |
+           (o->cache_seqlens ? FMHA_LENGTHS : 0) | (backward && o->dbias ? FMHA_DBIAS : 0) |
+           (backward && o->atomic ? FMHA_ATOMIC : 0);
 }
 
 static void add_scalars(FmhaProblem *problem) {
@@ -294,6 +295,9 @@ static void add_scalars(FmhaProblem *problem) {
         add_real(problem, "p_scale", o->p_scale > 0 ? o->p_scale : DEFAULT_P_SCALE);
         add_real(problem, "o_scale", o->o_scale);
     }
+    if (o->seed_tensor)
+        problem->arguments[problem->argument_count++] =
+            tilec_tensor_argument("seed_tensor", o->seed_tensor);
     if (features & FMHA_DROPOUT) fmha_add_dropout(problem);
 }
 
@@ -306,12 +310,14 @@ void fmha_add_dropout(FmhaProblem *problem) {
 tilec_error *fmha_read_inputs(FmhaProblem *problem, const tilec_fmha_options *options,
                               tilec_fmha_pass pass) {
     if (!options) return error_null_argument(pass_names[pass]);
-    if (options->size != sizeof *options)
+    if (options->size != sizeof *options &&
+        options->size != offsetof(tilec_fmha_options, seed_tensor))
         return error_new(TILEC_ERROR_USAGE,
                          "%s: the options' 'size' is %zu, not %zu\n"
                          "help: start from tilec_fmha_defaults, and use this library's header",
                          pass_names[pass], options->size, sizeof *options);
-    problem->options = options;
+    problem->whole_options = (tilec_fmha_options){0};
+    problem->options = options = memcpy(&problem->whole_options, options, options->size);
     problem->pass = pass;
     problem->argument_count = problem->tensor_count = 0;
     for (int role = 0; role < AXIS_ROLES; role++) problem->sizes[role] = -1;

@@ -33,6 +33,7 @@ typedef struct {
 } FmhaTensor;
 
 typedef struct {
+    tilec_fmha_options whole_options; // with zeros for what the caller's header does not have
     const tilec_fmha_options *options;
     tilec_fmha_pass pass;
     int64_t sizes[AXIS_ROLES]; // -1 until a tensor gives it

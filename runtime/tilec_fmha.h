@@ -66,6 +66,9 @@ typedef struct {
 
     bool fast_math;
     int32_t tile_queries, tile_keys; // 0: chosen by the head size
+
+    // i64[1], added to `seed` when the kernels run, so that a replayed graph can draw a new mask.
+    const DLTensor *seed_tensor;
 } tilec_fmha_options;
 
 static inline tilec_fmha_options tilec_fmha_defaults(tilec_device *device) {

@@ -3,7 +3,7 @@
 // if it is None, the inputs are checked and nothing runs.
 #include "python/native/native.h"
 
-typedef enum { READ, WRITTEN, REAL, FLAG, I32, U64 } FieldKind;
+typedef enum { READ, WRITTEN, REAL, FLAG, I32 } FieldKind;
 
 typedef struct {
     const char *name;
@@ -37,7 +37,7 @@ static const Field fields[] = {
     FIELD(sinks, READ),
     FIELD(softcap, REAL),
     FIELD(dropout_p, REAL),
-    FIELD(seed, U64),
+    {"seed", offsetof(tilec_fmha_options, seed_tensor), READ},
     FIELD(dropout_mask, WRITTEN),
     FIELD(cache_seqlens, READ),
     FIELD(block_table, READ),
@@ -77,7 +77,6 @@ static bool set_field(tilec_fmha_options *options, Borrowed *borrowed, const Fie
         return (!PyErr_Occurred() && !isnan(*(double *)place)) ||
                refuse("'%s' must be a number, not %R", field->name, value);
     case FLAG: *(bool *)place = PyObject_IsTrue(value); return !PyErr_Occurred();
-    case U64: *(uint64_t *)place = (uint64_t)PyLong_AsLongLong(value); return !PyErr_Occurred();
     case I32: break;
     }
     long long whole = PyLong_AsLongLong(value);

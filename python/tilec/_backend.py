@@ -6,14 +6,14 @@ from typing import Any
 from tilec import _cache, _passes
 from tilec._cache import Cache
 from tilec._passes import Features
-from tilec._tensors import is_torch
+from tilec._tensors import is_torch, zeros
 
 
 def new_seed(q: Any, dropout_p: float) -> Any:
     if dropout_p == 0:
         return None
     if not is_torch(q):
-        return random.getrandbits(63)
+        return zeros(q, (1,), "i64") + random.getrandbits(62)
     from tilec import ops
 
     return ops.new_seed(q)

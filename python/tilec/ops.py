@@ -230,6 +230,5 @@ def call_decode(q: Any, k: Any, v: Any, cache: Cache, features: Features) -> Pai
 
 
 def new_seed(q: Any) -> torch.Tensor:
-    if not torch.compiler.is_compiling() and q.is_cuda and torch.cuda.is_current_stream_capturing():
-        raise UnsupportedError("dropout cannot be captured: each replay would draw the same mask")
-    return torch.randint(2**62, (1,), device="cpu")
+    """From the generator of `q`'s device, which also moves on when a graph is replayed."""
+    return torch.randint(2**62, (1,), device=q.device)

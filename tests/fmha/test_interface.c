@@ -147,6 +147,12 @@ START_TEST(dropout_follows_the_seed_and_the_offset) {
     assert_independent(mask + 4, later, COMPARED);
     a->options.seed ^= UINT64_C(1) << 63;
     assert_independent(later, mask_drawn(a), COMPARED);
+
+    // A program from before `seed_tensor` has other bytes there.
+    a->options.seed ^= UINT64_C(1) << 63;
+    a->options.seed_tensor = a->options.q;
+    a->options.size = offsetof(tilec_fmha_options, seed_tensor);
+    ck_assert_mem_eq(mask_drawn(a), later, sizeof(double) * 4 * HEAD);
 }
 
 START_TEST(gradients_do_not_depend_on_the_order_of_waves) {

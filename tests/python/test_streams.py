@@ -64,6 +64,19 @@ def test_both_passes_in_a_graph(deterministic):
         reference.assert_accurate(ours, causal_reference, inputs, dout)
 
 
+def test_each_replay_draws_new_dropout():
+    inputs = qkv(48, 64)
+    graph, (out, _, signs) = captured(
+        lambda: tilec.flash_attn_func(*inputs, 0.25, return_attn_probs=True)
+    )
+    graph.replay()
+    first = signs.clone()
+    graph.replay()
+    assert not torch.equal(first, signs)
+    wanted = partial(reference.attention, kept=signs > 0, dropout_p=0.25)
+    reference.assert_accurate([out], wanted, inputs)
+
+
 def test_decoding_in_a_graph():
     (q, k, v), (_, k_cache, v_cache), lengths = qkv(1, 1), qkv(0, 48), ints([9, 9])
     step = partial(tilec.flash_attn_with_kvcache, cache_seqlens=lengths, causal=True, num_splits=2)
