@@ -56,6 +56,8 @@ class BuildHook(BuildHookInterface):  # type: ignore[misc]
         build = os.environ.get("TILEC_BUILD", "build/pip")
         if "TILEC_BUILD" not in os.environ:
             command.append(f"CFLAGS={os.environ.get('CFLAGS', '-O2')} -Wno-error")
+            if Path(self.root, ".deps", "rocm").is_dir():
+                command.append("USE_FETCHED_ROCM=yes")
         command += [f"BUILD={build}", "python-binaries"]
         environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
         if subprocess.run(command, cwd=self.root, env=environment, check=False).returncode:

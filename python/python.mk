@@ -14,6 +14,7 @@ tidy/python/%: TEST_DEFINES += -isystem '$(PYTHON_INCLUDE)'
 
 # All of the package that is not Python source: the parts of an installation that it needs, in the
 # same places, and the extension. With DT_RPATH, LD_LIBRARY_PATH cannot bring in another libtilec.
+# USE_FETCHED_ROCM takes the checkout's own binaries instead, which also look for comgr in .deps.
 python-binaries: all $(NATIVE_OBJECTS)
 	@rm -rf $(PACKAGE) && mkdir -p $(PACKAGE)/lib $(PACKAGE)/share/tilec $(PACKAGE)/libexec/tilec
 	@stage=$$(mktemp -d) && trap 'rm -rf "$$stage"' EXIT && \
@@ -21,10 +22,13 @@ python-binaries: all $(NATIVE_OBJECTS)
 	        WITH_ROCM=no >/dev/null && \
 	    tar -C "$$stage/usr/local" -ch bin lib/libtilec.so.$(ABI) libexec/tilec/tilec-worker \
 	        share/tilec/kernels | tar -C $(PACKAGE) -x
+	$(if $(USE_FETCHED_ROCM),objcopy -S $(BUILD)/tilec $(PACKAGE)/bin/tilec && \
+	    objcopy -S $(BUILD)/libtilec.so $(PACKAGE)/lib/libtilec.so.$(ABI))
 	$(LINK) -s -shared $(NATIVE_OBJECTS) $(PACKAGE)/lib/libtilec.so.$(ABI) \
 	    -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/lib' -o $(PACKAGE)/_native.abi3.so
 
 # The package for PYTHONPATH, with links to its sources, so that edits to them take effect at once.
+python: USE_FETCHED_ROCM = yes
 python: python-binaries
 	@cp -rs "$(CURDIR)"/python/tilec/. $(PACKAGE)
 
@@ -38,7 +42,7 @@ wheel: setup
 	@rm -r $(BUILD)/wheel/plain $(BUILD)/wheel/log
 	@ls $(BUILD)/wheel/*.whl
 
-# Unlike the checkout's command, a package does not look in .deps for comgr.
+# The packages that the tests install do not look in .deps for comgr.
 PYTEST = PYTHONPATH=$(abspath $(dir $(PACKAGE))) TILEC_CACHE_DIR=$(TEST_CACHE) \
     $(if $(wildcard $(DEPS)/rocm),ROCM_PATH=$(DEPS)/rocm) $(TORCH_PYTHON) -m pytest -q
 

@@ -19,12 +19,12 @@ def new_seed(q: Any, dropout_p: float) -> Any:
     return ops.new_seed(q)
 
 
-def attention(q: Any, k: Any, v: Any, features: Features, deterministic: bool) -> tuple[Any, Any]:
+def attention(q: Any, k: Any, v: Any, features: Features) -> tuple[Any, Any]:
     if not is_torch(q):
         return _passes.attention(q, k, v, features)
     from tilec import ops
 
-    return ops.call_attention(q, k, v, features, deterministic)
+    return ops.call_attention(q, k, v, features)
 
 
 def dropout_mask(q: Any, k: Any, v: Any, features: Features) -> Any:

@@ -39,10 +39,8 @@ def _dropout_signs(q: Any, k: Any, v: Any, features: Features) -> Any:
     return library_of(q).where(kept, one, -one)
 
 
-def _attend(
-    q: Any, k: Any, v: Any, features: Features, deterministic: bool, return_attn_probs: bool
-) -> Any:
-    o, lse = _backend.attention(q, k, v, features, deterministic)
+def _attend(q: Any, k: Any, v: Any, features: Features, return_attn_probs: bool) -> Any:
+    o, lse = _backend.attention(q, k, v, features)
     return (o, lse, _dropout_signs(q, k, v, features)) if return_attn_probs else o
 
 
@@ -63,6 +61,7 @@ def flash_attn_func(
 
     The causal mask and the window line up the last query with the last key. Returns the output;
     with `return_attn_probs`, also the log of each row's sum of exponentials, and dropout's signs.
+    The backward pass is deterministic whether or not that is asked for.
     """
     expect_axes("q", q, *_BATCHED)
     expect_axes("v", v, *_BATCHED)
@@ -77,7 +76,7 @@ def flash_attn_func(
         softcap=softcap,
         dropout_p=dropout_p,
     )
-    return _attend(q, k, v, features, deterministic, return_attn_probs)
+    return _attend(q, k, v, features, return_attn_probs)
 
 
 def flash_attn_qkvpacked_func(
@@ -180,7 +179,7 @@ def flash_attn_varlen_func(
         dropout_p=dropout_p,
     )
     if block_table is None:
-        return _attend(q, k, v, features, deterministic, return_attn_probs)
+        return _attend(q, k, v, features, return_attn_probs)
     if dropout_p != 0:
         raise UnsupportedError("'dropout_p' is not supported with 'block_table'")
     cache = Cache(cache_seqlens=cu_seqlens_k[1:] - cu_seqlens_k[:-1], block_table=block_table)

@@ -12,7 +12,7 @@ from tilec._tensors import Tensor, has_type, is_torch, library_of
 def autocast(*tensors: Any) -> Any:
     """Converts float tensors as PyTorch's autocast would, if it is on."""
     torch, kind = library_of(tensors[0]), tensors[0].device.type
-    if not (torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)):
+    if kind not in ("cpu", "cuda") or not torch.is_autocast_enabled(kind):
         return tensors
     dtype = torch.get_autocast_dtype(kind)
     return [x.to(dtype) if x.is_floating_point() else x for x in tensors]
@@ -57,7 +57,7 @@ def attend(q: Any, k: Any, v: Any, mask: Any, features: Features) -> Any:
     if mask is not None:
         is_boolean = has_type(mask, "bool")
         features = features._replace(mask=mask) if is_boolean else features._replace(bias=mask)
-    o, _ = _backend.attention(q, k, v, features, False)
+    o, _ = _backend.attention(q, k, v, features)
     return o if leading is None else o.reshape(*leading, *o.shape[-2:])
 
 

@@ -24,7 +24,7 @@ _CACHE = (
     "Tensor? block_table=None, bool rotary_interleaved=True, int num_splits=0"
 )
 _QKV = "Tensor q, Tensor k, Tensor v"
-_FEATURE_COUNT, _CACHE_COUNT = len(Features._fields), len(Cache._fields)
+_CACHE_COUNT = len(Cache._fields)
 _FEATURE_TENSORS = Features._fields.index("max_seqlen_q")
 _CACHE_TENSORS = Cache._fields.index("rotary_interleaved")
 
@@ -48,16 +48,16 @@ def _operator(
 
 
 def _run_attention(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
-    return _passes.attention(q, k, v, Features(*rest[:_FEATURE_COUNT]))
+    return _passes.attention(q, k, v, Features(*rest))
 
 
 def _fake_attention(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
-    return _passes.new_results(q, v, Features(*rest[:_FEATURE_COUNT]))
+    return _passes.new_results(q, v, Features(*rest))
 
 
 attention = _operator(
     "attention",
-    f"({_QKV}, {_FEATURES}, bool deterministic=False) -> (Tensor, Tensor)",
+    f"({_QKV}, {_FEATURES}) -> (Tensor, Tensor)",
     _run_attention,
     _fake_attention,
 )
@@ -102,15 +102,9 @@ attention_backward = _operator(
 def _save(ctx: Any, inputs: Sequence[Any], output: Pair) -> None:
     tensors = 3 + _FEATURE_TENSORS
     ctx.save_for_backward(*output, *inputs[:tensors])
-    *ctx.scalars, ctx.deterministic = inputs[tensors:]
+    ctx.scalars = inputs[tensors:]
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
-
-
-def _prefers_atomics(q: Any) -> bool:
-    """One pass does five products where two do seven, but on a Radeon it spills registers."""
-    on_nvidia = q.is_cuda and torch.version.hip is None
-    return bool(on_nvidia and not torch.are_deterministic_algorithms_enabled())
 
 
 def _gradients(ctx: Any, dout: Any, dlse: Any) -> tuple[Any, ...]:
@@ -121,8 +115,8 @@ def _gradients(ctx: Any, dout: Any, dlse: Any) -> tuple[Any, ...]:
         raise UnsupportedError("'alibi_slopes' has no gradient: detach it")
     if dout is None:
         return (None,) * len(ctx.needs_input_grad)
-    atomic = _prefers_atomics(q) and not (ctx.deterministic or wanted.bias)
-    inputs = (dout, o, lse, atomic, bool(wanted.bias), q, k, v, *features)
+    # Two passes give the same bits every time, and measure no slower than one with atomics.
+    inputs = (dout, o, lse, False, bool(wanted.bias), q, k, v, *features)
     direct = _is_plain(dout, o, lse, q, k, v, *tensors) and not torch.is_grad_enabled()
     dq, dk, dv, *others = (_run_backward if direct else attention_backward)(*inputs)
     dbias = (
@@ -200,13 +194,13 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     backward = staticmethod(_gradients)
 
 
-def call_attention(q: Any, k: Any, v: Any, features: Features, deterministic: bool) -> Pair:
+def call_attention(q: Any, k: Any, v: Any, features: Features) -> Pair:
     tensors = (q, k, v, *features[:_FEATURE_TENSORS])
     output: Pair
     if not _is_plain(*tensors):
-        output = attention(q, k, v, *features, deterministic)
+        output = attention(q, k, v, *features)
     elif _needs_gradient(*tensors) or torch.autograd.forward_ad._current_level >= 0:
-        output = _Attention.apply(q, k, v, *features, deterministic)
+        output = _Attention.apply(q, k, v, *features)
     else:
         output = _passes.attention(q, k, v, features)
     return output

@@ -59,9 +59,8 @@ def test_window_softcap_alibi_and_scale():
 @pytest.mark.wide
 @pytest.mark.parametrize("size", [20, 64, 80, 128, 256])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["f16", "bf16"])
-@pytest.mark.parametrize("deterministic", [False, True])
-def test_head_sizes(size, dtype, deterministic):
-    ours = partial(tilec.flash_attn_func, causal=True, deterministic=deterministic)
+def test_head_sizes(size, dtype):
+    ours = partial(tilec.flash_attn_func, causal=True)
     check(ours, causal_reference, qkv(136, 200, size=size, dtype=dtype))
 
 

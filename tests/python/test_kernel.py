@@ -235,9 +235,12 @@ def test_importing_leaves_torch_and_numpy_alone():
 
 
 @pytest.mark.simulator
-def test_the_manuals_examples_run(monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
-    pages = [page.read_text() for page in (Path("README.md"), *Path("docs").glob("*.md"))]
+def test_the_manuals_examples_run(monkeypatch, tmp_path):
+    checkout = Path(__file__).parents[2]
+    pages = [page.read_text() for page in (checkout / "README.md", *checkout.glob("docs/*.md"))]
+    monkeypatch.chdir(tmp_path)
+    for source, name in re.findall(r"```tile\n(kernel (\w+).*?)```", pages[0], re.DOTALL):
+        Path(f"{name}.tile").write_text(source)
     programs = [re.findall(r"```python\n(.*?)```", page, re.DOTALL) for page in pages]
     assert any(programs)
     for examples in programs:

@@ -6,7 +6,7 @@ import pytest
 import reference
 import tilec
 import torch
-from reference import D, ints, qkv, randn
+from reference import DEVICE, D, ints, qkv, randn
 from tilec import ops
 from tilec._cache import Cache
 from tilec._passes import Features

@@ -52,11 +52,9 @@ def captured(function):
     return graph, outputs
 
 
-@pytest.mark.parametrize("deterministic", [False, True])
-def test_both_passes_in_a_graph(deterministic):
+def test_both_passes_in_a_graph():
     inputs, dout = qkv(), randn(2, 40, 4, D)
-    function = partial(causal, deterministic=deterministic)
-    graph, ours = captured(lambda: reference.results(function, inputs, dout))
+    graph, ours = captured(lambda: reference.results(causal, inputs, dout))
     for _ in range(2):
         for x in (*inputs, dout):
             x.normal_()
