@@ -74,7 +74,7 @@ template <class T> DEVICE T fresh(T x) {
 // Two operations issue together only from different banks, which neighbouring registers are in.
 DEVICE void side_by_side(f32 *x, const f32 *y) {
     Vector<f32, 2> pair = {x[0], x[1]};
-    asm("" : "+v"(pair) : "v"(Vector<f32, 2>{y[0], y[1]}));
+    asm volatile("" : "+v"(pair) : "v"(Vector<f32, 2>{y[0], y[1]}));
     x[0] = pair[0], x[1] = pair[1];
 }
 DEVICE void hold() { __builtin_amdgcn_sched_barrier(0); }

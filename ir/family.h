@@ -36,6 +36,7 @@ struct Family {
     bool drops_out_of_reach; // an access outside a tensor's window moves nothing
     bool truncates_sums;     // a matrix instruction rounds toward zero
     bool adds_vectors;       // atomically, of f32 in global memory
+    bool aligns_fragments;   // in long runs of registers, so a narrowed one cannot stay in place
     bool rounds_to_bf16;     // in one instruction
     int sector_bytes;        // an access that uses less of each is slow even outside loops
     int simds_per_lds;       // how many share its bandwidth

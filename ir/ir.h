@@ -178,6 +178,7 @@ typedef struct {
     // waves, and its products' multiply-adds, or where it has none the elements that it loads.
     double estimated_cycles, estimated_work;
     int spare_registers; // estimated, where they are fewest
+    int missing_words;   // for each thread, of the registers and the LDS that its tiles would take
 } Kernel;
 
 const char *opcode_name(Opcode code);

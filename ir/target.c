@@ -69,7 +69,7 @@ static const MatrixInstruction mma_instructions[] = {
 
 #define RADEON                                                                                     \
     .platform = PLATFORM_HIP, .drops_out_of_reach = true, .sector_bytes = 16, .simds_per_lds = 2,  \
-    .enough_waves = 4, .lds_granule = 512, .lone_waves_are_free = true
+    .enough_waves = 4, .aligns_fragments = true, .lds_granule = 512, .lone_waves_are_free = true
 
 #define RDNA3(family_name) {                                                                       \
     .name = (family_name),                                                                         \

@@ -30,6 +30,7 @@ double arithmetic_cost(const Op *op);
 typedef struct {
     double cycles; // of all waves together
     double work;   // as Kernel.estimated_work
+    double trips;  // of all loops
     int registers, lds_bytes;
 } Estimate;
 

@@ -163,6 +163,12 @@ static void note_value(Estimator *e, const Op *op) {
     }
     value->computed |=
         op->code == OP_PRODUCT || op->code == OP_REDUCE_IN_WAVE || op->code == OP_GET;
+    if (op->code == OP_CONVERT && value->computed && e->kernel->target->family->aligns_fragments)
+        value->first = place->position;
+    // What of a random number's rounds does not change is kept for the whole loop.
+    if (op->code == OP_RANDOM && op->type.rank && place->loop)
+        hold(e->registers, 2 * type_registers(op->type), place_of(&e->order, place->loop)->position,
+             place_of(&e->order, place->loop)->end);
 }
 
 // A loop may fetch its next tiles during the whole of each trip, unless they go straight to LDS.
@@ -171,8 +177,10 @@ static void hold_prefetched(Estimator *e, const Op *op) {
     Value *value = &e->values[op->id];
     if (op->code != OP_LOAD || !is_tensor_access(op) || !loop) return;
     value->first = place_of(&e->order, loop)->position;
-    if (value->held || !e->kernel->target->family->copies_to_lds)
-        hold(e->registers, words_of(op->type), value->first, place_of(&e->order, loop)->end);
+    const Family *family = e->kernel->target->family;
+    int words = words_of(op->type), offsets = family->drops_out_of_reach ? words / 4 : 0;
+    if (value->held || !family->copies_to_lds)
+        hold(e->registers, words + offsets, value->first, place_of(&e->order, loop)->end);
 }
 
 Estimate estimate_kernel(const Kernel *kernel) {
@@ -182,7 +190,7 @@ Estimate estimate_kernel(const Kernel *kernel) {
     e.registers = NEW_ARRAY(kernel->arena, int, count + 2);
     e.lds = NEW_ARRAY(kernel->arena, int, count + 2);
     Cycles sum = {0};
-    double multiplied = 0, loaded = 0;
+    double multiplied = 0, loaded = 0, trips = 0;
     FOR_EACH_OP (op, &e.order.ops) {
         const Place *place = place_of(&e.order, op);
         if (!place->uses && opcode_is_pure(op->code)) continue;
@@ -190,6 +198,7 @@ Estimate estimate_kernel(const Kernel *kernel) {
         Cycles own = cycles_of(&e, op);
         double weight = WEIGHTS[min_int(place->loops, COUNT(WEIGHTS) - 1)];
         double elements = weight * (double)type_elements(op->type);
+        if (op_is_loop(op)) trips += WEIGHTS[min_int(place->loops + 1, COUNT(WEIGHTS) - 1)];
         if (op->code == OP_PRODUCT) multiplied += elements * op->args[0]->type.shape[1];
         if (op->code == OP_LOAD && is_tensor_access(op)) loaded += elements;
         sum = (Cycles){sum.alu + weight * own.alu, sum.lds + weight * own.lds,
@@ -205,7 +214,7 @@ Estimate estimate_kernel(const Kernel *kernel) {
         if (value->holder == op && !value->computable && !value->in_lds)
             hold(e.registers, words_of(op->type), value->first, value->last);
     }
-    return (Estimate){cycles * kernel->threads / LANES, multiplied > 0 ? multiplied : loaded,
+    return (Estimate){cycles * kernel->threads / LANES, multiplied > 0 ? multiplied : loaded, trips,
                       SPARE_REGISTERS + peak(e.registers, count) -
                           kernel->target->family->registers_saved,
                       peak(e.lds, count)};

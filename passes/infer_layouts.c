@@ -19,6 +19,7 @@ enum {
     USUAL_WAVES = 4,
     NEARLY_FULL = 48,    // registers short of the budget
     REGISTER_MARGIN = 8, // for the estimate's error
+    TRIP_CYCLES = 32,    // that a wave loses to a loop's counter, addresses and waits
 };
 
 typedef struct {
@@ -39,6 +40,11 @@ static int register_budget(const Target *target, int waves) {
     return min_int(MAX_REGISTERS, share - share % target->register_granule) - REGISTER_MARGIN;
 }
 
+// The estimate is rough, so a plan that nearly fills the registers has to be clearly better.
+static double risk_of_spills(int excess) {
+    return 1 + 0.001 * max_int(excess + NEARLY_FULL, 0);
+}
+
 static Candidate judge(Search *s, Plan plan) {
     s->budget -= s->order.ops.count;
     Arena *scratch = arena_child(s->kernel->arena);
@@ -49,8 +55,7 @@ static Candidate judge(Search *s, Plan plan) {
     const Target *target = s->kernel->target;
     int excess = estimate.registers - register_budget(target, plan.waves);
     double cost = estimate.cycles * (1 + 0.01 * fabs(log2((double)plan.waves / USUAL_WAVES)));
-    // The estimate is rough, so a plan that nearly fills the registers has to be clearly better.
-    cost *= 1 + 0.001 * max_int(excess + NEARLY_FULL, 0);
+    cost *= risk_of_spills(excess);
     if (excess > 0) cost *= 2 + excess / 16.0;
     if (estimate.lds_bytes > target->lds_bytes)
         cost *= 16.0 * estimate.lds_bytes / target->lds_bytes;
@@ -234,7 +239,11 @@ bool infer_layouts(Kernel *kernel, Diagnostics *diags) {
     if (!check_unrolled_size(kernel, &result, diags)) return false;
     Estimate estimate = estimate_kernel(kernel);
     kernel->spare_registers = register_budget(kernel->target, plan.waves) - estimate.registers;
-    kernel->estimated_cycles = estimate.cycles;
+    int overflow = max_int(estimate.lds_bytes - kernel->target->lds_bytes, 0);
+    kernel->missing_words =
+        max_int(-kernel->spare_registers, 0) + ceil_div(overflow, 4 * kernel->threads);
+    kernel->estimated_cycles = (estimate.cycles + TRIP_CYCLES * estimate.trips * plan.waves) *
+                               risk_of_spills(-kernel->spare_registers);
     kernel->estimated_work = estimate.work;
     return true;
 }

@@ -166,9 +166,11 @@ Op *lower_product(Lowerer *l, const Op *op) {
         for (int r = 0; r < own.count; r++) places[own.registers[r]] = placed++;
     }
 
-    // The estimate has allowed for one piece.
-    int room =
-        min_int(words_held(&p, 0, 0) + b->kernel->spare_registers - ESTIMATE_SLACK, MAX_READ_AHEAD);
+    // The estimate has allowed for one piece. It knows nothing of the general variant's addresses.
+    int spare =
+        b->kernel->spare_registers - ESTIMATE_SLACK - (l->zeros ? register_count(l->zeros) : 0);
+    if (!b->kernel->fast_variant) spare = 0;
+    int room = min_int(words_held(&p, 0, 0) + spare, MAX_READ_AHEAD);
     for (int piece = 0, taken = 0; piece < pieces; piece++) {
         while (taken < pieces && (taken == piece || words_held(&p, piece, taken) <= room))
             take_piece(&p, taken++);

@@ -50,21 +50,20 @@ bool next_choices(const Sets *sets, Choices *choices) {
 }
 
 typedef struct {
-    int missing_registers;
+    int missing_words;
     double cycles; // for a unit of work
 } Cost;
 
 static Cost cost_of(const Kernel *ir) {
     double waves = target_missing_waves(ir->target, ir->threads / 32, ir->lds_bytes);
     double stalls = 1 + COST_OF_A_MISSING_WAVE * waves;
-    return (Cost){ir->spare_registers < 0 ? -ir->spare_registers : 0,
+    return (Cost){ir->missing_words,
                   ir->estimated_work > 0 ? stalls * ir->estimated_cycles / ir->estimated_work : 0};
 }
 
 // A spill costs more than any choice of tile gains.
 static bool is_cheaper(Cost a, Cost b) {
-    if (a.missing_registers != b.missing_registers)
-        return a.missing_registers < b.missing_registers;
+    if (a.missing_words != b.missing_words) return a.missing_words < b.missing_words;
     return a.cycles < WORTH_A_CHANGE * b.cycles;
 }
 
@@ -109,6 +108,17 @@ static tilec_error *improve(Search *search, const Sets *sets) {
     return NULL;
 }
 
+// Far too large a tile may not improve with any one step, so the other corner gets a try.
+static tilec_error *search_from_both_ends(Search *search, const Sets *sets) {
+    TRY(improve(search, sets));
+    if (!search->cost.missing_words) return NULL;
+    Choices last = search->best;
+    for (int i = 0; i < sets->count; i++)
+        if (!sets->shapes_tensor[i]) last.at[i] = sets->items[i]->choices.count - 1;
+    TRY(consider(search, last));
+    return improve(search, sets);
+}
+
 static tilec_error *refusal_of_first(const Search *search) {
     Defines all =
         defines_with_choices(search->arena, search->kernel, search->defines, &(Choices){0});
@@ -129,7 +139,7 @@ tilec_error *choose(const tilec_kernel *kernel, Arena *arena, const Defines *def
         do TRY(consider(&search, next));
         while (!search.found && search.tried.count < MAX_TRIED_CHOICES &&
                next_choices(&sets, &next));
-        TRY(search.found ? improve(&search, &sets) : refusal_of_first(&search));
+        TRY(search.found ? search_from_both_ends(&search, &sets) : refusal_of_first(&search));
     }
     *chosen = search.best;
     return NULL;
