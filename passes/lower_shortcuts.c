@@ -12,15 +12,6 @@ static Op *any_lane(Builder *b, Opcode comparison, Op *x, Op *y) {
     return build_unary(b, OP_ANY_LANE, build_binary(b, comparison, x, y));
 }
 
-// Builds into the body of `if (needed)`.
-static Builder in_case(Builder *b, Op *needed) {
-    Op *branch = build(b, OP_IF, type_scalar(ELEM_NONE), needed, NULL, NULL);
-    Builder inside = {b->kernel, &branch->body, b->span};
-    // Keeps LLVM from turning the branch into selects.
-    build_op(&inside, OP_HOLD, type_scalar(ELEM_NONE), 0);
-    return inside;
-}
-
 static Op *register_at(Builder *b, Op *x, int r) {
     return build_first(b, build_slice(b, x, r, 1));
 }
@@ -41,7 +32,7 @@ Op *lower_often_one(Lowerer *l, const Op *op) {
         if (!size) continue;
         Op *by = register_at(b, factors->args[0], factor);
         Op *var = build_var(b, "rescaled", build_pick(b, x, members, size));
-        Builder inside = in_case(b, any_lane(b, OP_NE, by, build_f32(b, 1)));
+        Builder inside = build_branch(b, any_lane(b, OP_NE, by, build_f32(b, 1)));
         // Two multiplications issue together only if they read the factor from different registers.
         Op *copies[] = {build_fill(&inside, by, 1),
                         build(&inside, OP_FRESH, by->type, by, NULL, NULL)};
@@ -97,7 +88,7 @@ void lower_deferred(Lowerer *l, const Op *op) {
     Op *left = build_var(b, "scale_left", scale), *maxima = build_var(b, "largest", largest);
 
     Builder outside = *b;
-    *b = in_case(b, unsafe);
+    *b = build_branch(b, unsafe);
     Op *scaled = build_binary(b, OP_MUL, x, scale);
     build_set(b, maxima, combine_in_thread(l, reduction, scaled));
     build_set(b, values, scaled);
@@ -119,7 +110,7 @@ Op *lower_deferred_difference(Lowerer *l, const Op *op) {
 // the whole tile costs less than guarding each element.
 static Op *round_as_integers(Builder *b, Op *x) {
     Op *var = build_var(b, "tamed", x);
-    Builder inside = in_case(b, any_in_wave(b, build_binary(b, OP_NE, x, x)));
+    Builder inside = build_branch(b, any_in_wave(b, build_binary(b, OP_NE, x, x)));
     // Not the comparisons above, whose results would then each have to be kept.
     Op *again = build(&inside, OP_FRESH, x->type, x, NULL, NULL);
     Op *nan_again = build_binary(&inside, OP_NE, again, again);
@@ -134,15 +125,17 @@ static Op *bitcast(Builder *b, Op *x, Elem elem) {
 }
 
 // 65536 x - round(65535 x) is x rounded to 8 bits, ties to even, by two instructions that can each
-// issue in pairs. It loses the sign of a zero, cuts a denormal short, and overflows for huge values,
-// which a wave that has any rounds the usual way.
+// issue in pairs. It loses the sign of a zero, cuts a denormal short, and overflows for huge
+// values, which a wave that has any rounds the usual way.
 static Op *round_as_floats(Builder *b, Op *x) {
     Op *most = build_binary(b, OP_MUL, x, build_f32(b, -65535));
     Op *shift = build_fill(b, build_f32(b, 65536), register_count(x));
     Op *var = build_var(b, "rounded", build(b, OP_FMA, x->type, x, shift, most));
-    Op *largest = build(b, OP_COMBINE, registers_type(ELEM_F32, 1), build_unary(b, OP_ABS, x), NULL, NULL);
+    Op *largest =
+        build(b, OP_COMBINE, registers_type(ELEM_F32, 1), build_unary(b, OP_ABS, x), NULL, NULL);
     largest->combine = OP_MAX;
-    Builder inside = in_case(b, any_lane(b, OP_LE, build_f32(b, 0x1p111F), build_first(b, largest)));
+    Builder inside =
+        build_branch(b, any_lane(b, OP_LE, build_f32(b, 0x1p111F), build_first(b, largest)));
     build_set(&inside, var, build_convert(&inside, build_convert(&inside, x, ELEM_BF16), ELEM_F32));
     Op *bits = bitcast(b, build_get(b, var), ELEM_U32);
     bits = build_binary(b, OP_SHR, bits, build_const(b, ELEM_U32, (Scalar){.i = 16}));

@@ -115,3 +115,11 @@ Op *move_to_end(Builder *b, Op *op) {
 Op *build_both(Builder *b, Op *x, Op *y) {
     return x && y ? build_binary(b, OP_AND, x, y) : x ? x : y;
 }
+
+Builder build_branch(Builder *b, Op *condition) {
+    Op *branch = build(b, OP_IF, type_scalar(ELEM_NONE), condition, NULL, NULL);
+    Builder inside = {b->kernel, &branch->body, b->span};
+    // Keeps LLVM from turning the branch into selects.
+    build_op(&inside, OP_HOLD, type_scalar(ELEM_NONE), 0);
+    return inside;
+}

@@ -37,6 +37,9 @@ bool is_buffer_access(const Op *op);
 // Either may be NULL for "always".
 Op *build_both(Builder *b, Op *x, Op *y);
 
+// An `if` that stays a branch. Returns a builder for its body.
+Builder build_branch(Builder *b, Op *condition);
+
 // A load or store of a whole tile at the start of a buffer of the same rank.
 Op *build_buffer_access(Builder *b, Opcode code, Memory *buffer, Type tile, Op *value);
 // Gives an axis a constant start, checked against 0 .. size.

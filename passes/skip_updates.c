@@ -111,7 +111,7 @@ static Op *build_test(const Site *site, Builder *b, Op **part) {
     return build(b, OP_ANY_IN_WAVE, type_scalar(ELEM_BOOL), own, NULL, NULL);
 }
 
-static void build_branch(const Site *site, Builder *b, const Block *updates) {
+static void build_updates(const Site *site, Builder *b, const Block *updates) {
     const Skipper *s = site->s;
     OpMap copies = {NEW_ARRAY(b->kernel->arena, Op *, s->known), s->known};
     FOR_EACH_OP (update, updates) {
@@ -122,10 +122,7 @@ static void build_branch(const Site *site, Builder *b, const Block *updates) {
     }
     int side = extreme_side(site->record);
     Op *part, *extreme = site->record->args[side], *needed = build_test(site, b, &part);
-    Op *branch = build(b, OP_IF, type_scalar(ELEM_NONE), needed, NULL, NULL);
-    Builder inside = {b->kernel, &branch->body, b->span};
-    // Keeps LLVM from turning the branch into selects.
-    build_op(&inside, OP_HOLD, type_scalar(ELEM_NONE), 0);
+    Builder inside = build_branch(b, needed);
     Opcode combine = side ? OP_MAX : OP_MIN;
     copies.to[extreme->id] = build_across_lanes(&inside, part, combine,
                                                 lanes_reduced(reduction_behind(extreme, combine)));
@@ -155,7 +152,7 @@ static void plan_branches(Skipper *s, Kernel *kernel) {
         Site site = {s, record, op};
         Block updates = updates_at(&site, kernel->arena, place->block);
         if (updates.count)
-            build_branch(&site, &(Builder){kernel, &s->steps[op->id].before, op->span}, &updates);
+            build_updates(&site, &(Builder){kernel, &s->steps[op->id].before, op->span}, &updates);
     }
 }
 
