@@ -14,7 +14,7 @@ _END_TO_END = ("rows", "heads", "head size")
 
 
 def _sides(window_size: Sequence[int]) -> Sequence[int]:
-    if not isinstance(window_size, tuple | list) or len(window_size) != 2:
+    if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:
         raise ArgumentError(f"'window_size' must be (left, right), not {window_size!r}")
     return window_size
 
@@ -296,6 +296,10 @@ def _capacity(k_cache: Any, cache: Cache) -> int:
 
 
 def _same_length(q: Any, k_cache: Any, cache: Cache) -> Any:
+    if isinstance(cache.cache_seqlens, (list, tuple, float)):
+        raise ArgumentError(
+            f"'cache_seqlens' must be an int or a tensor, not {cache.cache_seqlens}"
+        )
     added = 0 if cache.new_k is None else cache.new_k.shape[1]
     if not 0 <= cache.cache_seqlens <= _capacity(k_cache, cache) - added:
         raise ArgumentError(
@@ -347,7 +351,8 @@ def flash_attn_with_kvcache(
     if alibi_slopes is not None:
         expect_type("alibi_slopes", alibi_slopes, "f32")
     if cache_seqlens is not None and not hasattr(cache_seqlens, "__dlpack__"):
-        cache = cache._replace(cache_seqlens=_same_length(q, k_cache, cache))
+        # Older versions of torch.compile cannot follow `_replace`.
+        cache = Cache(*cache[:4], _same_length(q, k_cache, cache), *cache[5:])
     left, right = _sides(window_size)
     features = Features(
         alibi_slopes=alibi_slopes,

@@ -46,18 +46,18 @@ def _broadcast(q: Any, k: Any, v: Any, mask: Any) -> tuple[Any, Any, Any, Any, t
         raise ArgumentError(f"the axes before the last two do not broadcast: {shapes}") from cause
 
 
-def attend(q: Any, k: Any, v: Any, mask: Any, features: Features) -> Any:
-    """`mask` is added to the scores, or, if it is boolean, true for those that take part."""
+def attend(q: Any, k: Any, v: Any, attn_mask: Any, **features: Any) -> Any:
+    """`attn_mask` is added to the scores, or, if it is boolean, true for those that take part."""
     leading = None
     if not (
         len(q.shape) == len(k.shape) == 4 and k.shape[:-1] == v.shape[:-1]
         and q.shape[0] == k.shape[0] and q.shape[1] >= k.shape[1]
     ):  # fmt: skip
-        q, k, v, mask, leading = _broadcast(q, k, v, mask)
-    if mask is not None:
-        is_boolean = has_type(mask, "bool")
-        features = features._replace(mask=mask) if is_boolean else features._replace(bias=mask)
-    o, _ = _backend.attention(q, k, v, features)
+        q, k, v, attn_mask, leading = _broadcast(q, k, v, attn_mask)
+    if attn_mask is not None:
+        features["mask" if has_type(attn_mask, "bool") else "bias"] = attn_mask
+    seed = _backend.new_seed(q, features["dropout_p"])
+    o, _ = _backend.attention(q, k, v, Features(seed=seed, layout=BHND, **features))
     return o if leading is None else o.reshape(*leading, *o.shape[-2:])
 
 
@@ -80,6 +80,8 @@ def scaled_dot_product_attention(
             raise UnsupportedError(f"'{name}' is a nested tensor: use flash_attn_varlen_func")
         if len(getattr(tensor, "shape", ())) < 2:
             raise ArgumentError(f"'{name}' must be a tensor with at least two axes")
+    if attn_mask is not None and not hasattr(attn_mask, "shape"):
+        raise ArgumentError(f"'attn_mask' must be a tensor, not {type(attn_mask)}")
     heads, key_heads = _heads(query), max(_heads(key), _heads(value))
     if not enable_gqa and heads != key_heads and heads != 1 and key_heads != 1:
         raise ArgumentError(
@@ -88,12 +90,13 @@ def scaled_dot_product_attention(
         )
     if is_torch(query):
         query, key, value = autocast(query, key, value)
-    features = Features(
-        seed=_backend.new_seed(query, dropout_p),
+    return attend(
+        query,
+        key,
+        value,
+        attn_mask,
         scale=scale,
         causal=is_causal,
         top_left=is_causal,
         dropout_p=dropout_p,
-        layout=BHND,
     )
-    return attend(query, key, value, attn_mask, features)

@@ -4,13 +4,12 @@ import functools
 import warnings
 from typing import Any
 
-from tilec import _backend, _sdpa
+from tilec import _sdpa
 from tilec._errors import UnsupportedError, UsageError
-from tilec._passes import BHND, Features
 
 # Models hand their own keywords on to attention, so not every unknown one can be refused. These
 # would change the result. Windows and packed sequences arrive as part of the mask.
-_UNSUPPORTED = ("output_attentions", "head_mask", "block_indices", "cache")
+_UNSUPPORTED = ("output_attentions", "head_mask", "indices", "block_indices", "cache")
 
 
 def _attention(
@@ -34,6 +33,9 @@ def _attention(
     for name in _UNSUPPORTED:
         if others.get(name) is not None and others[name] is not False:
             raise UnsupportedError(f"tilec's attention does not support '{name}'")
+    offsets = others.get("cu_seq_lens_q")
+    if attention_mask is None and offsets is not None and len(offsets) > 2:
+        raise UnsupportedError("packed sequences need 'position_ids', not only 'cu_seq_lens_q'")
     q, k, v = _sdpa.autocast(query, key, value)
     dtype = q.dtype
     if dtype == torch.float32:
@@ -52,18 +54,19 @@ def _attention(
     if additive and position_bias is not None:
         position_bias, attention_mask = None, position_bias + attention_mask
     sinks = sinks if s_aux is None else s_aux
-    features = Features(
+    o = _sdpa.attend(
+        q,
+        k,
+        v,
+        attention_mask,
         bias=position_bias,
         sinks=None if sinks is None else sinks.float(),
-        seed=_backend.new_seed(q, dropout),
         scale=scaling,
         causal=causal,
         top_left=causal,
         softcap=softcap or 0.0,
         dropout_p=dropout,
-        layout=BHND,
     )
-    o = _sdpa.attend(q, k, v, attention_mask, features)
     return o.transpose(1, 2).to(dtype).contiguous(), None
 
 

@@ -184,6 +184,15 @@ def _needs_gradient(*tensors: Any) -> bool:
     return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
 
 
+def _refuse_tangents(*tensors: Any) -> None:
+    """PyTorch would take an operator's missing forward-mode derivative to be 0."""
+    forward_ad = torch.autograd.forward_ad
+    if forward_ad._current_level >= 0 and any(
+        x is not None and forward_ad.unpack_dual(x).tangent is not None for x in tensors
+    ):
+        raise UnsupportedError("attention has no forward-mode derivative (jvp)")
+
+
 class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Pair:
@@ -196,10 +205,11 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
 
 def call_attention(q: Any, k: Any, v: Any, features: Features) -> Pair:
     tensors = (q, k, v, *features[:_FEATURE_TENSORS])
+    _refuse_tangents(*tensors)
     output: Pair
     if not _is_plain(*tensors):
         output = attention(q, k, v, *features)
-    elif _needs_gradient(*tensors) or torch.autograd.forward_ad._current_level >= 0:
+    elif _needs_gradient(*tensors):
         output = _Attention.apply(q, k, v, *features)
     else:
         output = _passes.attention(q, k, v, features)
@@ -213,6 +223,7 @@ def call_dropout_mask(q: Any, k: Any, v: Any, features: Features) -> Any:
 
 def call_decode(q: Any, k: Any, v: Any, cache: Cache, features: Features) -> Pair:
     tensors = (q, k, v, *cache[:_CACHE_TENSORS], *features[:_FEATURE_TENSORS])
+    _refuse_tangents(*tensors)
     output: Pair
     if _is_plain(*tensors) and not _needs_gradient(*tensors):
         output = _cache.attend(q, k, v, cache, features)

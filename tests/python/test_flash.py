@@ -193,6 +193,6 @@ def test_gradients_that_do_not_exist_raise():
     (dq,) = torch.autograd.grad(out.sum(), q, create_graph=True)
     with pytest.raises(RuntimeError, match="attention_backward"):
         dq.sum().backward()
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        dual = torch.autograd.forward_ad.make_dual(q.detach(), torch.ones_like(q))
-        tilec.flash_attn_func(dual, k.detach(), v.detach(), causal=True)
+    for function in (tilec.flash_attn_func, tilec.flash_attn_with_kvcache):
+        with pytest.raises(NotImplementedError, match="jvp"):
+            torch.func.jvp(function, (q, k, v), (q, k, v))

@@ -154,6 +154,7 @@ def test_numpy_arrays():
         (lambda: {"v": None}, "'k' and 'v' go together"),
         (lambda: {"v": randn(2, 2, 2, D)}, "'v' has size 2"),
         (lambda: {"cache_seqlens": None}, "need 'cache_seqlens'"),
+        (lambda: {"cache_seqlens": [4, 4]}, "an int or a tensor"),
         (lambda: {"cache_seqlens": 46}, "can hold 48"),
         (lambda: {"cache_seqlens": ints([1, 2]).long()}, "'cache_seqlens' must be int32"),
         (lambda: {"rotary_cos": randn(ROWS, 8)}, "go together"),

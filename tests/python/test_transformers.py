@@ -115,13 +115,38 @@ def test_generating_with_a_cache(cache):
     assert torch.equal(*generated)
 
 
+@pytest.mark.wide
+def test_position_bias_and_cross_attention():
+    tokens, mask, outputs = torch.randint(1, 64, (2, 16), device=DEVICE), torch.ones(2, 16), []
+    mask[1, 12:] = 0
+    for implementation in ("eager", tilec.register_transformers(float32_as=torch.float16)):
+        torch.manual_seed(0)
+        config = transformers.T5Config(
+            vocab_size=64, d_model=2 * D, d_kv=D, d_ff=32, num_layers=1, num_heads=2
+        )
+        model = transformers.AutoModel.from_config(config, attn_implementation=implementation)
+        model = model.to(DEVICE).eval()
+        outputs.append(model(tokens, mask.to(DEVICE), decoder_input_ids=tokens)[0])
+    # The results are normalised, and each of three layers adds float16's error of 1e-3.
+    torch.testing.assert_close(*outputs, atol=3e-3, rtol=0)
+
+
 def test_float32_is_not_rounded_in_silence():
     model, tokens = small("gpt2"), torch.randint(64, (1, 16), device=DEVICE)
     model.set_attn_implementation(tilec.register_transformers())
     with pytest.warns(UserWarning, match="to bfloat16"):
         assert model(tokens).logits.dtype == torch.float32
-    with pytest.raises(tilec.UnsupportedError, match="output_attentions"):
-        attend = transformers.AttentionInterface()["tilec"]
-        attend(model, *[torch.ones(1, 2, 16, D)] * 3, None, output_attentions=True)
+
+
+def test_refusals():
+    attend = transformers.AttentionInterface()[tilec.register_transformers()]
+    offsets = torch.tensor([0, 8, 16])
+    for name, value in (
+        ("output_attentions", True),
+        ("indices", offsets),
+        ("cu_seq_lens_q", offsets),
+    ):
+        with pytest.raises(tilec.UnsupportedError, match=name):
+            attend(None, *[torch.ones(1, 2, 16, D)] * 3, None, **{name: value})
     with pytest.raises(tilec.UsageError, match="float32_as"):
         tilec.register_transformers(float32_as=torch.float32)
