@@ -267,6 +267,53 @@ static void product_loop(Generator *g) {
     g->names.items[at].is_used = false;
 }
 
+static const char *new_variable(Generator *g, Type type) {
+    declare_variable(g, type, false);
+    return g->names.items[g->names.count - 1].term.text;
+}
+
+// The statistics of an online softmax: a record for each row, what changes with it, and a sum.
+static void record_loop(Generator *g) {
+    Type tile = any_shape(g, chance(g, 80) ? ELEM_F32 : ELEM_I32, 2);
+    int axis = below(g, 2), first_variable = g->names.count;
+    Type row = type_without_axis(tile, axis);
+    const char *best = new_variable(g, row), *total = new_variable(g, row);
+    const char *kept = new_variable(g, tile), *counter = new_name(g, 'j');
+    const char *x = new_name(g, 't'), *peak = new_name(g, 't'), *record = new_name(g, 't');
+    const char *head = FORMAT("for %s in 0 .. %d", counter, 2 + below(g, 4));
+    const char *spread = axis ? "[:, none]" : "[none, :]";
+    if (chance(g, 70)) add_line(g, FORMAT("%s = 0;", total), NULL);
+    add_line(g, FORMAT("%s%s {", head, any_pipeline(g, 55)), FORMAT("%s {", head));
+    enter_loop(g, counter);
+    g->depth++;
+    int first_name = g->names.count;
+    bool largest = chance(g, 70);
+    add_with_value(g, FORMAT("let %s = (", x), expression(g, tile, 1), tile,
+                   FORMAT(") + %s %% %d;", counter, 2 + below(g, 3)));
+    add_line(g, FORMAT("let %s = %s(%s, axis = %d);", peak, largest ? "max" : "min", x, axis),
+             NULL);
+    add_line(g,
+             FORMAT("let %s = %s %s%s %s + %d;", record, peak, largest ? ">" : "<",
+                    chance(g, 30) ? "=" : "", best, below(g, 2)),
+             NULL);
+    const char *updates[] = {FORMAT("%s = where(%s, %s, %s);", best, record, peak, best),
+                             FORMAT("%s += sum(%s, axis = %d);", total, x, axis),
+                             chance(g, 50)
+                                 ? FORMAT("%s *= where(%s, -1, 1)%s;", kept, record, spread)
+                                 : FORMAT("%s = where(%s%s, %s - %s%s, %s);", kept, record, spread,
+                                          x, best, spread, kept)};
+    for (int i = 0, first = below(g, COUNT(updates)); i < COUNT(updates); i++) {
+        add_line(g, updates[(first + i) % COUNT(updates)], NULL);
+        if (chance(g, 15)) statement(g);
+    }
+    g->budget -= 20 + 5 * ceil_div((int)type_elements(tile), g->threads);
+    end_scope(g, first_name);
+    g->depth--;
+    add_line(g, "}", NULL);
+    leave_loop(g);
+    for (int i = first_variable; i < first_name; i++) g->names.items[i].is_used = false;
+}
+
 static void statement(Generator *g) {
     bool may_nest = g->depth < MOST_DEPTH && g->budget > 0;
     int draw = below(g, may_nest ? 100 : 72);
@@ -286,8 +333,10 @@ static void statement(Generator *g) {
                  NULL);
     else if (draw < 81)
         branch(g);
-    else if (draw < 93 || g->loops > 1)
+    else if (draw < 90 || g->loops > 1)
         loop(g);
+    else if (draw < 93)
+        record_loop(g);
     else
         product_loop(g);
     g->budget -= 3;

@@ -113,6 +113,40 @@ START_TEST(rounding_to_bf16_in_a_loop_keeps_every_nan) {
     assert_close(y, expected, 0);
 }
 
+// Multiplying by the identity shows what the operand became. Trip 1 has the values that need care.
+START_TEST(an_operand_is_rounded_to_nearest_even_under_fast_math) {
+    static const float cases[][2] = {{0x1.01p0F, 1},
+                                     {0x1.03p0F, 0x1.04p0F},
+                                     {-0x1.010002p0F, -0x1.02p0F},
+                                     {0x1.00fffep5F, 32},
+                                     {0x1.fffffep3F, 16},
+                                     {0x1.000002p-120F, 0x1p-120F},
+                                     {0x1.fefffep0F, 0x1.fep0F},
+                                     {0x1.03p110F, 0x1.04p110F},
+                                     {0x1.03p120F, 0x1.04p120F}};
+    enum { SIDE = 16, HEIGHT = 32, TRIP = HEIGHT * SIDE };
+    const char *source =
+        "kernel k(x: f32[N, 32, 16], one: bf16[16, 16], out y: f32[N, 32, 16]) grid(g: 1)\n"
+        "threads(32) {\n"
+        "    for i in 0 .. N { y[i] = bf16(x[i]) @ one; }\n"
+        "}";
+    double *given = doubles_new(2 * TRIP), *expected = doubles_new(2 * TRIP);
+    double *identity = doubles_new(SIDE * SIDE);
+    for (int i = 0; i < SIDE; i++) identity[i * SIDE + i] = 1;
+    for (int trip = 0; trip < 2; trip++)
+        for (int i = 0; i < COUNT(cases) - 1 + trip; i++) {
+            given[trip * TRIP + 51 * i] = cases[i][0];
+            expected[trip * TRIP + 51 * i] = cases[i][1];
+        }
+    Tensor *x = tensor_fill(tensor_new(ELEM_F32, SHAPE(2, HEIGHT, SIDE)), given);
+    Tensor *one = tensor_fill(tensor_new(ELEM_BF16, SHAPE(SIDE, SIDE)), identity);
+    Tensor *y = tensor_new(ELEM_F32, SHAPE(2, HEIGHT, SIDE));
+    Compiled *kernel = compile(chips[_i], source, "--fast-math");
+    assert_contains(emit(kernel, "hip", NULL), "65535.0f");
+    launch(kernel, ARGUMENTS(TENSOR(x), TENSOR(one), TENSOR(y)));
+    assert_close(y, expected, 0);
+}
+
 // 96 KiB has to change its layout, and be indexed, through 64 KiB of LDS.
 START_TEST(a_tile_larger_than_lds_goes_through_in_slabs) {
     enum { HEIGHT = 192, WIDTH = 128, SHIFT = 37 };
@@ -152,6 +186,8 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_folded_scale_may_be_huge_or_negative, 0, COUNT(chips));
     tcase_add_loop_test(tests, a_record_in_any_lane_takes_the_branch, 0, 3);
     tcase_add_loop_test(tests, rounding_to_bf16_in_a_loop_keeps_every_nan, 0, COUNT(chips));
+    tcase_add_loop_test(tests, an_operand_is_rounded_to_nearest_even_under_fast_math, 0,
+                        COUNT(chips));
     tcase_add_loop_test(tests, a_tile_larger_than_lds_goes_through_in_slabs, 0, COUNT(chips));
     tcase_add_loop_test(tests, staged_operands_meet_no_bank_conflicts, 0, 2 * COUNT(chips));
     suite_add_tcase(suite, tests);
