@@ -21,7 +21,7 @@ Store store_of_tile(Type type, Cell *cells) {
 }
 
 static Cell read_spot(const Store *store, const Spot *spot) {
-    if (store->cells) return store->cells[spot->index];
+    if (!store->data) return store->cells ? store->cells[spot->index] : (Cell){0};
     uint64_t bits = 0;
     int bytes = elem_bytes(store->elem);
     memcpy(&bits, store->data + spot->offset * bytes, (size_t)bytes);
@@ -30,10 +30,8 @@ static Cell read_spot(const Store *store, const Spot *spot) {
 }
 
 static void write_spot(Store *store, const Spot *spot, Cell cell) {
-    if (store->cells) {
-        store->cells[spot->index] = cell;
-        return;
-    }
+    if (store->cells) store->cells[spot->index] = cell;
+    if (!store->data) return;
     uint64_t bits = scalar_to_bits(store->elem, cell.value);
     int bytes = elem_bytes(store->elem);
     memcpy(store->data + spot->offset * bytes, &bits, (size_t)bytes);

@@ -54,6 +54,7 @@ typedef struct {
     int number;
     const SharedLayout *layout;
     int versions;      // copies that a pipelined loop takes turns on
+    const Op *loop;    // that one
     Op *turn;          // the variable that says which of them is current
     bool filled_early; // at the top of each trip, wherever its store stands now
     int offset;        // in LDS, in bytes

@@ -204,7 +204,7 @@ const Layout *layout_reduce_in_wave(Arena *arena, const Layout *layout, int axis
 const Layout *layout_gather_waves(Arena *arena, const Layout *layout, int axis) {
     Layout *result = NEW(arena, Layout);
     layout_push(result, LEVEL_REGISTER, layout_spread(layout, LEVEL_WAVE, axis), axis, 1);
-    push_collapsed(result, layout, LEVEL_REGISTER, LEVELS, 1U << axis);
+    push_collapsed(result, layout, LEVEL_REGISTER, LEVELS, axis == NO_AXIS ? 0 : 1U << axis);
     return result;
 }
 

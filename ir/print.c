@@ -102,7 +102,7 @@ static void print_block(Printer *p, const Block *block, int indent) {
         text_printf(p->out, "%s", opcode_name(op->code));
         if (op->access && op->access->memory)
             text_printf(p->out, " @%s.%d", op->access->memory->name, op->access->memory->number);
-        if (op->code >= OP_LOAD && op->code <= OP_INSERT)
+        if (op->access && op->code <= OP_INSERT)
             print_indexing(p, op);
         else
             for (int i = 0; i < op->arg_count; i++) print_value(p, i ? ", " : " ", op->args[i]);

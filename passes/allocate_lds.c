@@ -44,8 +44,10 @@ static Lives find_lives(const Kernel *kernel, const Order *order, bool whole_loo
         }
         Life *life = &lives.items[slots[buffer->number] - 1];
         extend(life, life->first, order_needed_until(order, life->first_access, op));
-        if (place->loop && (whole_loops || buffer->versions > 1 || buffer->filled_early))
-            extend(life, place_of(order, place->loop)->position, place_of(order, place->loop)->end);
+        const Op *loop = buffer->versions > 1 || buffer->filled_early ? buffer->loop
+                         : whole_loops                                ? place->loop
+                                                                      : NULL;
+        if (loop) extend(life, place_of(order, loop)->position, place_of(order, loop)->end);
     }
     if (lives.count) qsort(lives.items, (size_t)lives.count, sizeof(Life), larger_first);
     return lives;
@@ -92,6 +94,7 @@ bool allocate_lds(Kernel *kernel, Diagnostics *diags) {
                kernel->name, kernel->lds_bytes, kernel->target->name, kernel->target->lds_bytes);
     Order order = order_of(kernel);
     Lives lives = find_lives(kernel, &order, false);
+    if (!lives.items) return false;
     const Life *highest = lives.items;
     while (highest->buffer->offset + bytes_of(highest->buffer) < kernel->lds_bytes) highest++;
     for (const Life *life = lives.items; life < lives.items + lives.count; life++)

@@ -114,7 +114,7 @@ static Type without_unit_padding(const Assigner *a, Type type) {
 }
 
 static const Layout *anchor_of(const Assigner *a, const Op *op) {
-    const Layout *first = op->arg_count && op->args[0] ? node_of(a, op->args[0])->anchor : NULL;
+    const Layout *first = op->arg_count && !op->access ? node_of(a, op->args[0])->anchor : NULL;
     switch (op->code) {
     case OP_GET: return first;
     case OP_TRANSPOSE: return first ? layout_transpose(a->arena, first) : NULL;

@@ -45,7 +45,8 @@ static int left_on(const Dealer *d, int axis) {
 // Lengthens each thread's vector on `axis` by up to `limit` times, while all threads have work.
 static int deal_vector(Dealer *d, int axis, int limit) {
     int size = power_of_two_in(left_on(d, axis), limit);
-    while (size > d->spare) size /= 2;
+    size = max_int(size, 1);
+    while (size > 1 && size > d->spare) size /= 2;
     d->spare /= size;
     deal(d, LEVEL_REGISTER, size, axis);
     return size;

@@ -16,6 +16,8 @@ static const double WEIGHTS[] = {1, 32, 256, 1024, 4096};
 // The ALU, LDS and global memory work side by side, but those that are less busy still cost this.
 static const double OVERLAPPED_SHARE = 0.25;
 
+// With no other workgroup on the processor, nothing runs during its barriers. Measured on an H100.
+static const double LONE_WORKGROUP = 1.1;
 // What the costs of LDS assume.
 static const double USUAL_SIMDS_PER_LDS = 2;
 
@@ -30,6 +32,7 @@ typedef struct {
     bool computed;    // from a product, a reduction or a variable, so that it cannot be had early
     bool in_lds;      // and read from there piece by piece as it is used
     bool held;        // something other than a copy to LDS uses it
+    bool buffered;
 } Value;
 
 typedef struct {
@@ -75,12 +78,20 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
     const Place *place = place_of(&e->order, op), *from = place_of(&e->order, source);
     int bytes = (int)type_elements(op->type) * elem_bytes(op->type.elem) + USUAL_PADDING;
     e->values[op->id].in_lds = op->parked;
-    if (place->loop)
+    // Where either axis can be read, a tile and its transpose share a buffer.
+    Value *origin = &e->values[(source->code == OP_TRANSPOSE ? source->args[0] : source)->id];
+    bool shares = origin->buffered && e->kernel->target->family->reads_matrices;
+    origin->buffered = true;
+    if (place->loop && !shares)
         hold(e->lds, bytes, min_int(from->position, place_of(&e->order, place->loop)->position),
              place_of(&e->order, place->loop)->end);
     bool early = op->parked || !e->values[source->id].computed;
-    return (Cycles){.lds = staging_cost(e->kernel->target->family, source->type, op->type.layout),
-                    .waiting = early ? SHARED_BARRIER_CYCLES : BARRIER_CYCLES};
+    const Family *family = e->kernel->target->family;
+    double cycles = staging_cost(family, source->type, op->type.layout);
+    // What is parked is written once, before the loop.
+    if (op->parked)
+        cycles = fmin(lds_read_cost(family, op->type, 0), lds_read_cost(family, op->type, 1));
+    return (Cycles){.lds = cycles, .waiting = early ? SHARED_BARRIER_CYCLES : BARRIER_CYCLES};
 }
 
 static Cycles access_cycles(const Estimator *e, const Op *op) {
@@ -183,6 +194,12 @@ static void hold_prefetched(Estimator *e, const Op *op) {
         hold(e->registers, words + offsets, value->first, place_of(&e->order, loop)->end);
 }
 
+static bool runs_alone(const Kernel *kernel, int registers, int lds_bytes) {
+    int waves = ceil_div(kernel->threads / LANES, SIMDS_PER_PROCESSOR);
+    return 2 * waves * min_int(registers, MAX_REGISTERS) > kernel->target->registers_per_simd ||
+           2 * lds_bytes > kernel->target->lds_per_processor;
+}
+
 Estimate estimate_kernel(const Kernel *kernel) {
     Estimator e = {kernel, order_of(kernel), NEW_ARRAY(kernel->arena, Value, kernel->op_count),
                    NULL, NULL};
@@ -204,7 +221,9 @@ Estimate estimate_kernel(const Kernel *kernel) {
         sum = (Cycles){sum.alu + weight * own.alu, sum.lds + weight * own.lds,
                        sum.global + weight * own.global, sum.waiting + weight * own.waiting};
     }
-    sum.lds *= kernel->target->family->simds_per_lds / USUAL_SIMDS_PER_LDS;
+    double crowding = kernel->target->family->simds_per_lds / USUAL_SIMDS_PER_LDS;
+    sum.lds *= crowding;
+    sum.waiting *= crowding;
     double busiest = fmax(sum.alu, fmax(sum.lds, sum.global));
     double cycles =
         busiest + OVERLAPPED_SHARE * (sum.alu + sum.lds + sum.global - busiest) + sum.waiting;
@@ -214,8 +233,8 @@ Estimate estimate_kernel(const Kernel *kernel) {
         if (value->holder == op && !value->computable && !value->in_lds)
             hold(e.registers, words_of(op->type), value->first, value->last);
     }
+    int registers = SPARE_REGISTERS + peak(e.registers, count), lds = peak(e.lds, count);
+    if (runs_alone(kernel, registers, lds)) cycles *= LONE_WORKGROUP;
     return (Estimate){cycles * kernel->threads / LANES, multiplied > 0 ? multiplied : loaded, trips,
-                      SPARE_REGISTERS + peak(e.registers, count) -
-                          kernel->target->family->registers_saved,
-                      peak(e.lds, count)};
+                      registers - kernel->target->family->registers_saved, lds};
 }

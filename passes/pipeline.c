@@ -91,7 +91,9 @@ static void classify(Pipeliner *p) {
 
 static void set_versions(const Pipeliner *p, int versions) {
     FOR_EACH_OP (op, &p->body) {
-        if (step_of(p, op)->staged) op->access->memory->versions = versions;
+        if (!step_of(p, op)->staged) continue;
+        op->access->memory->versions = versions;
+        op->access->memory->loop = p->loop;
     }
 }
 

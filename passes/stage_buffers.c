@@ -61,7 +61,7 @@ static int axis_read_along(const Kernel *kernel, const Op *op) {
         if (length >= longest) best = axis;
         longest = max_int(longest, length);
     }
-    return reads_turned(op) ? 1 - best : best;
+    return reads_turned(op) ? !best : best;
 }
 
 static void survey(Stager *s, const Kernel *kernel) {
@@ -73,10 +73,10 @@ static void survey(Stager *s, const Kernel *kernel) {
                             place_of(&order, operand)->loop == place_of(&order, op)->loop;
             if (operand && !in_place) s->tiles[operand->id].read_at_use = false;
         }
-        bool relayout = needs_lds(kernel->arena, op);
+        bool relayout = op->arg_count && op->args[0] && needs_lds(kernel->arena, op);
         if (!relayout && op->code != OP_EXTRACT) continue;
         const Op *source = stored_source(op);
-        if (!s->thrift.at_source || !fits(s, source->type)) continue;
+        if (!source || !s->thrift.at_source || !fits(s, source->type)) continue;
         s->tiles[source->id].stored_along |= 1U << axis_read_along(kernel, op);
         s->tiles[op->id].read_at_use = relayout;
     }

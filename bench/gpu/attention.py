@@ -21,11 +21,9 @@ MEAN_TARGETS, LEAST_TARGET = {"forward": 1.0, "backward": 0.9}, 0.8
 Attend = Callable[[Any, Any, Any, bool], Any]  # on [batch, heads, rows, head size]
 
 
-def _ours(deterministic: bool, q: Any, k: Any, v: Any, causal: bool) -> Any:
+def _ours(q: Any, k: Any, v: Any, causal: bool) -> Any:
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-    return tilec.flash_attn_func(q, k, v, causal=causal, deterministic=deterministic).transpose(
-        1, 2
-    )
+    return tilec.flash_attn_func(q, k, v, causal=causal).transpose(1, 2)
 
 
 def _pytorch(backend: Any, q: Any, k: Any, v: Any, causal: bool) -> Any:
@@ -33,10 +31,6 @@ def _pytorch(backend: Any, q: Any, k: Any, v: Any, causal: bool) -> Any:
         return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
 
-OURS: dict[str, Attend] = {
-    "tilec": functools.partial(_ours, False),
-    "tilec, deterministic": functools.partial(_ours, True),
-}
 PYTORCH: dict[str, Attend] = {FLASH: functools.partial(_pytorch, SDPBackend.FLASH_ATTENTION)}
 if torch.version.hip is None:
     PYTORCH["cuDNN"] = functools.partial(_pytorch, SDPBackend.CUDNN_ATTENTION)
@@ -59,16 +53,16 @@ def _make_triton_run(direction: str, tensors: Sequence[Any], causal: bool) -> Ru
     return attention.forward() if direction == "forward" else attention.backward()
 
 
-def _warm_tilec(shape: Shape, direction: str, attend: Attend) -> None:
+def _warm_tilec(shape: Shape, direction: str) -> None:
     tensors = [random_halves(1, 2, WARMING_SIZE, shape.head_size) for _ in range(4)]
     # Autograd's one thread for the GPU would compile them in turn.
     with contextlib.suppress(tilec.Error), torch.autograd.set_multithreading_enabled(False):
-        _make_run(attend, direction, tensors, shape.causal)()
+        _make_run(_ours, direction, tensors, shape.causal)()
 
 
 def _compile_in_parallel(shapes: Sequence[Shape], backward: bool, with_triton: bool) -> None:
-    jobs = [(shape, "forward", OURS["tilec"]) for shape in shapes]
-    jobs += [(shape, "backward", ours) for shape in shapes for ours in OURS.values() if backward]
+    jobs = [(shape, "forward") for shape in shapes]
+    jobs += [(shape, "backward") for shape in shapes if backward]
     with ThreadPoolExecutor(len(jobs)) as pool:
         warming = [pool.submit(_warm_tilec, *job) for job in jobs]
         if with_triton:
@@ -107,10 +101,9 @@ def measure(
         q, k, v, dout = tensors = [random_halves(*shape[:4]) for _ in range(4)]
         o, *gradients = plain_attention(q, k, v, dout, shape.causal)
         for direction in directions:
-            ours = OURS if direction == "backward" else {"tilec": OURS["tilec"]}
             makers: dict[str, Callable[[], Run]] = {
                 name: functools.partial(_make_run, attend, direction, tensors, shape.causal)
-                for name, attend in (ours | PYTORCH).items()
+                for name, attend in ({"tilec": _ours} | PYTORCH).items()
             }
             if with_triton:
                 makers["Triton"] = functools.partial(

@@ -123,6 +123,24 @@ START_TEST(no_barrier_keeps_an_operand_whole_in_registers) {
     }
 }
 
+// Each of the inner loops needs three versions of 16 KiB.
+START_TEST(pipelines_within_one_loop_share_space) {
+    Lowered l = lower(chips[1],
+                      "kernel k(a: f16[B, 128, K], out c: f32[128, 128]) grid(g: 1) {\n"
+                      "    var sum: f32[128, 128] = 0;\n"
+                      "    for b in 0 .. B {\n"
+                      "        for i in 0 .. K step 32 pipeline(3) { sum += a[b, :, i +: 32] @ "
+                      "a[0, :, i +: 32].T; }\n"
+                      "        for i in 0 .. K step 32 pipeline(3) { sum += a[1, :, i +: 32] @ "
+                      "a[b, :, i +: 32].T; }\n"
+                      "    }\n"
+                      "    c[:, :] = sum;\n"
+                      "}\n",
+                      "");
+    ck_assert_str_eq(l.messages, "");
+    ck_assert_int_eq(most_versions(l.kernel), 3);
+}
+
 START_TEST(a_depth_that_does_not_fit_is_lowered) {
     // A stage is two tiles of 8 KiB and a little padding, so three fit in 64 KiB.
     Lowered l = lower("gfx1100", "examples/matmul.tile", "STAGES=8");
@@ -218,6 +236,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_shared_tile_is_pipelined_like_any_other);
     tcase_add_test(tests, no_barrier_keeps_an_operand_whole_in_registers);
     tcase_add_test(tests, buffers_reuse_space);
+    tcase_add_test(tests, pipelines_within_one_loop_share_space);
     tcase_add_test(tests, an_overflow_lists_the_buffers);
     tcase_add_test(tests, too_much_for_one_thread_is_refused);
     tcase_add_test(tests, stores_that_move_on_need_no_barrier);
