@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -40,6 +41,9 @@ static tilec_error *dispatch(Arena *arena, void *context) {
 }
 
 int main(int argc, char **argv) {
+    // The passes free and take the same few megabytes for each plan that they try.
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
     signal(SIGXFSZ, SIG_IGN); // a limit on file size is then an error like a full disk
     Start start = {.argc = argc, .argv = argv};
     tilec_error *error = error_guard_briefly(dispatch, &start);

@@ -71,8 +71,9 @@ typedef struct {
     const tilec_kernel *kernel;
     Arena *arena;
     const Defines *defines;
-    bool found;
     Choices best;
+    Winner winner;
+    Arena *winners_arena;
     Cost cost;
     VEC(Choices) tried;
 } Search;
@@ -85,12 +86,17 @@ static tilec_error *consider(Search *search, Choices choices) {
     PUSH(search->arena, search->tried, choices);
     Arena *scratch = arena_child(search->arena);
     Defines all = defines_with_choices(scratch, search->kernel, search->defines, &choices);
-    Kernel *ir;
-    tilec_error *error = translate_to_ir(search->kernel, scratch, &all, VARIANT_FAST, &ir);
-    Cost cost = error ? (Cost){0} : cost_of(ir);
-    if (!error && (!search->found || is_cheaper(cost, search->cost)))
-        search->found = true, search->best = choices, search->cost = cost;
-    arena_free(scratch);
+    Winner trial;
+    tilec_error *error = translate_on_trial(search->kernel, scratch, &all, &trial);
+    Cost cost = error ? (Cost){0} : cost_of(trial.ir);
+    bool wins = !error && (!search->winner.ir || is_cheaper(cost, search->cost));
+    arena_free(wins ? search->winners_arena : scratch);
+    if (wins) {
+        search->best = choices;
+        search->winner = trial;
+        search->winners_arena = scratch;
+        search->cost = cost;
+    }
     if (!error || tilec_error_get_kind(error) != TILEC_ERROR_PROGRAM) return error;
     tilec_error_free(error);
     return NULL;
@@ -130,17 +136,18 @@ static tilec_error *refusal_of_first(const Search *search) {
 }
 
 tilec_error *choose(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                    const Choices *saved, Choices *chosen) {
+                    const Choices *saved, Choices *chosen, Winner *winner) {
     Sets sets = open_sets(kernel, defines);
     Search search = {.kernel = kernel, .arena = arena, .defines = defines};
     if (saved) TRY(consider(&search, *saved));
-    if (sets.count && !search.found) {
+    if (sets.count && !search.winner.ir) {
         Choices next = {0};
         do TRY(consider(&search, next));
-        while (!search.found && search.tried.count < MAX_TRIED_CHOICES &&
+        while (!search.winner.ir && search.tried.count < MAX_TRIED_CHOICES &&
                next_choices(&sets, &next));
-        TRY(search.found ? search_from_both_ends(&search, &sets) : refusal_of_first(&search));
+        TRY(search.winner.ir ? search_from_both_ends(&search, &sets) : refusal_of_first(&search));
     }
     *chosen = search.best;
+    *winner = search.winner;
     return NULL;
 }

@@ -28,9 +28,15 @@ Defines defines_with_choices(Arena *arena, const tilec_kernel *kernel, const Def
 // Counts through every combination, the last set fastest. False once it is back at the first.
 bool next_choices(const Sets *sets, Choices *choices);
 
+// The fast variant after the passes. `ir` is NULL where there was nothing to choose.
+typedef struct {
+    Kernel *ir;
+    const char *warnings;
+} Winner;
+
 // Takes `saved` if it is not NULL and compiles, and else what the passes estimate to be fastest.
-// Both variants compile with the result, so that they agree on it.
+// Both variants take the result, so that they agree on it.
 tilec_error *choose(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                    const Choices *saved, Choices *chosen);
+                    const Choices *saved, Choices *chosen, Winner *winner);
 
 #endif

@@ -16,6 +16,7 @@ typedef struct {
     int count;
     Plan plan;
     Text warnings;
+    Winner winner; // of the choice from sets, which need not go through the passes again
 } Lowered;
 
 static bool is_for_cuda(const tilec_kernel *kernel) {
@@ -27,6 +28,14 @@ static void keep_new_warnings(Text *warnings, Diagnostics *diags) {
     if (!strstr(text_string(warnings), text_string(&diags->text)))
         text_append(warnings, diags->text.chars, diags->text.length);
     *diags = (Diagnostics){.text.arena = warnings->arena};
+}
+
+static void add_variant(const tilec_kernel *kernel, Kernel *ir, Variant variant, Lowered *lowered) {
+    lowered->variants[lowered->count++] = ir;
+    lowered->plan.threads = ir->threads;
+    if (is_for_cuda(kernel)) lowered->plan.dynamic_lds[variant] = (uint32_t)ir->lds_bytes;
+    for (int i = 0; variant == VARIANT_FAST && i < ir->arguments.count; i++)
+        lowered->plan.fast[i] = ir->arguments.items[i].fast;
 }
 
 static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
@@ -50,11 +59,7 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
     device_report(kernel->device, TILEC_REPORT_DUMP, text_string(&dump));
     if (!done) return error_from_diagnostics(&diags);
     keep_new_warnings(&lowered->warnings, &diags);
-    lowered->variants[lowered->count++] = ir;
-    lowered->plan.threads = ir->threads;
-    if (is_for_cuda(kernel)) lowered->plan.dynamic_lds[variant] = (uint32_t)ir->lds_bytes;
-    for (int i = 0; variant == VARIANT_FAST && i < ir->arguments.count; i++)
-        lowered->plan.fast[i] = ir->arguments.items[i].fast;
+    add_variant(kernel, ir, variant, lowered);
     return NULL;
 }
 
@@ -64,6 +69,12 @@ static tilec_error *lower_variants(const tilec_kernel *kernel, Arena *arena, con
     Defines all = defines_with_choices(arena, kernel, defines, &lowered->plan.choices);
     lowered->count = 0;
     lowered->warnings = (Text){.arena = arena};
+    bool watched = kernel->dump_after || kernel->observer;
+    if (variants >> VARIANT_FAST & 1 && lowered->winner.ir && !watched) {
+        text_printf(&lowered->warnings, "%s", lowered->winner.warnings);
+        add_variant(kernel, lowered->winner.ir, VARIANT_FAST, lowered);
+        variants &= ~(1U << VARIANT_FAST);
+    }
     for (Variant variant = 0; variant < VARIANT_COUNT; variant++)
         if (variants >> variant & 1)
             TRY(lower_variant(kernel, arena, &all, variant, dumping, lowered));
@@ -78,6 +89,14 @@ tilec_error *translate_to_ir(const tilec_kernel *kernel, Arena *arena, const Def
     return NULL;
 }
 
+tilec_error *translate_on_trial(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                                Winner *trial) {
+    Lowered lowered = {.warnings.arena = arena};
+    TRY(lower_variant(kernel, arena, defines, VARIANT_FAST, false, &lowered));
+    *trial = (Winner){lowered.variants[0], text_string(&lowered.warnings)};
+    return NULL;
+}
+
 // NULL if there are none.
 static const Choices *saved_choices(const tilec_kernel *kernel, Arena *arena,
                                     const Defines *defines) {
@@ -87,7 +106,7 @@ static const Choices *saved_choices(const tilec_kernel *kernel, Arena *arena,
 
 static tilec_error *lower(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                           const Choices *saved, unsigned variants, Lowered *lowered) {
-    TRY(choose(kernel, arena, defines, saved, &lowered->plan.choices));
+    TRY(choose(kernel, arena, defines, saved, &lowered->plan.choices, &lowered->winner));
     return lower_variants(kernel, arena, defines, variants, true, lowered);
 }
 

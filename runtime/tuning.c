@@ -110,18 +110,31 @@ static bool applies(const tilec_kernel *kernel, Arena *arena, const Defines *def
     return same;
 }
 
+// A file may serve several programs, but one with nothing for this program is likely a mistake.
+static tilec_error *check_kernel_names(const tilec_kernel *kernel, Arena *arena,
+                                       const json_t *results) {
+    const char *path = kernel->tuning_path, *name = NULL;
+    Diagnostics ignored = {.text.arena = arena};
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        name = json_string_value(json_object_get(json_array_get(results, i), "kernel"));
+        if (program_find_kernel(kernel->program, &ignored, name)) return NULL;
+    }
+    return name ? REFUSE("it has results for '%s', but for no kernel of this program", name) : NULL;
+}
+
 bool tuning_find(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                  Choices *choices) {
     if (!kernel->tuning_path || !open_sets(kernel, defines).count) return false;
     json_t *root;
     tilec_error *error = read_file(arena, kernel->tuning_path, kernel->tuning_named, &root);
+    const json_t *results = json_object_get(root, "results");
+    if (!error) error = check_kernel_names(kernel, arena, results);
     if (error) {
         const char *cause = tilec_error_message(error) + strlen("error: ");
         const char *warning = arena_printf(arena, "warning: tuned choices are not used: %s", cause);
         device_report(kernel->device, TILEC_REPORT_WARNING, warning);
         tilec_error_free(error);
     }
-    const json_t *results = json_object_get(root, "results");
     bool found = false;
     for (size_t i = json_array_size(results); i-- && !found;)
         found = applies(kernel, arena, defines, json_array_get(results, i), choices);

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .contenders import Lab
-from .probe import Arguments, Json
-from .problems import normal, output
+from .probe import Arguments, Array, Json
+from .problems import constant, normal, output
 
 LINE_BYTES = 128
 Launch = tuple[str, Arguments]
@@ -19,25 +19,30 @@ class Traffic:
     requested: float  # every load and store, which the caches may serve
 
 
+def own(shape: tuple[int, ...]) -> Array:
+    """A copy, since tensors from the pool overlap, and their lines would count once."""
+    return constant(normal(shape, "f16", 0))
+
+
 def decode() -> tuple[list[Launch], list[str]]:
     """32 query heads on 8 key heads, with as many splits as tilec_fmha_decode chooses."""
     rows, cache, splits = (1, 32, 1), (1, 8, 4096, 128), 16
     o, lse = output((splits, *rows, 128), "f32"), output((splits, *rows), "f32")
-    first: Arguments = {"q": normal((*rows, 128), "f16", 0), "scale": 128**-0.5, "o": o, "lse": lse}
-    first |= {"k": normal(cache, "f16", 1), "v": normal(cache, "f16", 2)}
+    first: Arguments = {"q": own((*rows, 128)), "scale": 128**-0.5, "o": o, "lse": lse}
+    first |= {"k": own(cache), "v": own(cache)}
     second: Arguments = {"partial_o": o, "partial_lse": lse}
     second |= {"o": output((*rows, 128), "f16"), "lse": output(rows, "f32")}
     return [("fmha/decode", first), ("fmha/combine", second)], ["q", "k", "v", "o", "lse"]
 
 
 def gemv() -> tuple[list[Launch], list[str]]:
-    given: Arguments = {"a": normal((1, 4096), "f16", 0), "b": normal((4096, 4096), "f16", 1)}
+    given: Arguments = {"a": own((1, 4096)), "b": own((4096, 4096))}
     return [("gemm/gemv", given | {"c": output((1, 4096), "f16")})], ["a", "b", "c"]
 
 
 def norm(program: str, *vectors: str) -> tuple[list[Launch], list[str]]:
-    given: Arguments = {"x": normal((256, 4096), "f16", 0), "y": output((256, 4096), "f16")}
-    given |= {name: normal((4096,), "f16", 1 + i) for i, name in enumerate(vectors)}
+    given: Arguments = {"x": own((256, 4096)), "y": output((256, 4096), "f16")}
+    given |= {name: own((4096,)) for name in vectors}
     return [(f"layers/{program}", given | {"epsilon": 1e-5})], list(given)
 
 
