@@ -1,8 +1,9 @@
 # The Python package. docs/python.md is its manual.
 PYTHON ?= python3
-PYTHON_INCLUDE = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+PYTHON_INCLUDE = $(shell '$(PYTHON)' -c 'import sysconfig; print(sysconfig.get_path("include"))')
 NATIVE_OBJECTS := $(call objects,$(wildcard python/native/*.c))
 PACKAGE := $(BUILD)/package/tilec
+WHEELS := $(BUILD)/wheel
 TORCH_PYTHON := $(DEPS)/models/bin/python
 TORCH_REQUIREMENTS := numpy torch transformers pytest
 
@@ -35,12 +36,13 @@ python: python-binaries
 # auditwheel adds the shared libraries that a user's machine may lack.
 wheel: setup
 	@scripts/setup.sh python wheel hatchling auditwheel patchelf
-	@rm -rf $(BUILD)/wheel
-	@TILEC_BUILD=$(BUILD) $(DEPS)/wheel/bin/python -m hatchling build -t wheel -d $(BUILD)/wheel/plain
-	@PATH="$(DEPS)/wheel/bin:$$PATH" auditwheel repair -w $(BUILD)/wheel $(BUILD)/wheel/plain/*.whl \
-	    2>$(BUILD)/wheel/log || { cat $(BUILD)/wheel/log >&2; exit 1; }
-	@rm -r $(BUILD)/wheel/plain $(BUILD)/wheel/log
-	@ls $(BUILD)/wheel/*.whl
+	@rm -rf $(WHEELS) && mkdir -p $(WHEELS)
+	@export PATH="$(DEPS)/wheel/bin:$$PATH" TILEC_BUILD=$(BUILD); \
+	{ python -m hatchling build -t wheel -d $(WHEELS)/plain && \
+	    python -m auditwheel repair -w $(WHEELS) $(WHEELS)/plain/*.whl; } >$(WHEELS)/log 2>&1 || \
+	    { cat $(WHEELS)/log >&2; exit 1; }
+	@rm -r $(WHEELS)/plain $(WHEELS)/log
+	@ls $(WHEELS)/*.whl
 
 # The packages that the tests install do not look in .deps for comgr.
 PYTEST = PYTHONPATH=$(abspath $(dir $(PACKAGE))) TILEC_CACHE_DIR=$(TEST_CACHE) \
@@ -50,5 +52,5 @@ HIP_DOUBLE := $(BUILD)/tests/doubles/hip.so
 test-python: wheel
 	@scripts/setup.sh python models $(TORCH_REQUIREMENTS)
 	@$(MAKE) -s $(PARALLEL) python $(HIP_DOUBLE)
-	TEST_WHEEL=$$(ls $(abspath $(BUILD))/wheel/*.whl) TEST_HIP=$(abspath $(HIP_DOUBLE)) \
+	TEST_WHEEL=$$(ls $(abspath $(WHEELS))/*.whl) TEST_HIP=$(abspath $(HIP_DOUBLE)) \
 	    $(PYTEST) tests/python $(PYTEST_OPTIONS)
