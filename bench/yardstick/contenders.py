@@ -196,8 +196,6 @@ BACKWARD_TILES = [
     (32, 32, 0, 2), (32, 32, 0, 4), (64, 16, 0, 4), (64, 32, 0, 4), (64, 64, 0, 4),
     (128, 16, 0, 8), (128, 32, 0, 8),
 ]  # fmt: skip
-LEAST_SPILLING = 3  # are timed however much they spill
-FEW_SPILLS = 16  # registers, which may all be outside the hot loop
 
 
 def sweep(target: str, problem: Problem) -> list[Triton]:
@@ -217,19 +215,15 @@ def screening(problem: Problem) -> Problem:
 
 
 def usable(lab: Lab, candidates: list[Triton], problem: Problem) -> list[Triton]:
-    """Those that fit LDS and spill little, or failing that the ones that spill least."""
-    spills = {}
+    """Those that compile and fit LDS. One that spills may still be the fastest."""
+    fitting = []
     for candidate in candidates:
         try:
-            kernel = candidate.built(lab, problem)
-            if kernel["dynamic_lds"] <= LDS_LIMIT:
-                spills[candidate] = kernel["spills"]
+            if candidate.built(lab, problem)["dynamic_lds"] <= LDS_LIMIT:
+                fitting.append(candidate)
         except LaunchError as error:
             lab.triton_failures[f"{candidate.target} {problem.kind} {candidate}"] = str(error)
-    ranked = sorted(spills, key=spills.__getitem__)
-    return ranked[:LEAST_SPILLING] + [
-        each for each in ranked[LEAST_SPILLING:] if spills[each] <= FEW_SPILLS
-    ]
+    return fitting
 
 
 def matrix_share(mix: Json) -> float:
