@@ -62,7 +62,10 @@ template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
     return __shfl_sync(~0u, x, (thread() & 31 & ~(1 << Bit)) | Value << Bit);
 }
 DEVICE bool any_lane(bool x) { return __any_sync(~0u, x); }
-template <class T> DEVICE T fresh(T x) { return x; }
+template <class T> DEVICE T fresh(T x) {
+    if constexpr (same<T, i32>) asm volatile("" : "+r"(x));
+    return x;
+}
 DEVICE void side_by_side(f32 *, const f32 *) {}
 DEVICE void hold() { asm volatile(""); }
 

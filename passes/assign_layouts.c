@@ -293,7 +293,7 @@ static const Layout *operand_layout(const Assigner *a, const Op *op, int i, cons
     const Op *operand = op->args[i];
     const Node *node = node_of(a, op);
     if (op->access && i == ACCESS_TILE) return home_of(a, operand);
-    if (op->access && op->args[ACCESS_VALUE]) return written_layout(a, op);
+    if (op->access) return op->args[ACCESS_VALUE] ? written_layout(a, op) : layout;
     switch (op->code) {
     case OP_BROADCAST: return layout_collapse(a->arena, layout, type_unit_axes(operand->type));
     case OP_TRANSPOSE: return layout_transpose(a->arena, layout);
@@ -307,7 +307,7 @@ static const Layout *operand_layout(const Assigner *a, const Op *op, int i, cons
         return node_of(a, operand)->anchor ? home_of(a, operand)
                                            : staging_for(a, operand, node->operands[i]);
     case OP_GET:
-    case OP_SET: return node_of(a, op->args[0])->anchor;
+    case OP_SET: return op->args[0] ? node_of(a, op->args[0])->anchor : NULL;
     case OP_REDUCE:
     case OP_PRINT: return home_of(a, operand);
     default: return layout;

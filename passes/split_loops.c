@@ -117,12 +117,14 @@ static void require(Splitter *s, int64_t slope, Op *rest, bool worth_a_head) {
     PUSH(s->b->kernel->arena, s->conditions, ((Condition){slope, rest, worth_a_head}));
 }
 
-// Requires x + gap <= y, if both are linear and the counter matters to it.
-static bool require_order(Splitter *s, Op *x, int gap, Op *y, bool worth_a_head) {
+// Requires x + gap <= y, if both are linear. What holds on all trips or none is only worth it for a
+// mask, which costs a select for each element.
+static bool require_order(Splitter *s, Op *x, int gap, Op *y, bool worth_a_head, bool masks) {
     Builder *b = s->b;
     Linear low, high;
     s->steps_left = MAX_STEPS;
-    if (!linear(s, x, 1, &low) || !linear(s, y, 1, &high) || low.slope == high.slope) return false;
+    if (!linear(s, x, 1, &low) || !linear(s, y, 1, &high) || (low.slope == high.slope && !masks))
+        return false;
     s->long_edge |=
         low.width + high.width > llabs(high.slope - low.slope) * constant_of(s->loop->args[2])->i;
     Op *room = build_binary(b, OP_SUB, high.low, low.high);
@@ -142,9 +144,10 @@ static void assume_in_bounds(Splitter *s, Op *op, int axis) {
     int extent = tile_axis < 0 ? 1 : access_type(op).shape[tile_axis];
     Op *start = AXIS_ARG(op, axis, AXIS_START);
     Op **low = &AXIS_ARG(op, axis, AXIS_LOW), **high = &AXIS_ARG(op, axis, AXIS_HIGH);
-    if (*high && !require_order(s, start, extent, *high, true)) return;
+    if (*high && !require_order(s, start, extent, *high, true, false)) return;
     if (*high) save(s, op, (int)(high - op->args), false);
-    if (*low && require_order(s, *low, 0, start, false)) save(s, op, (int)(low - op->args), false);
+    if (*low && require_order(s, *low, 0, start, false, false))
+        save(s, op, (int)(low - op->args), false);
 }
 
 // Tries to make `mask` have `value` everywhere.
@@ -162,7 +165,7 @@ static bool assume(Splitter *s, Op *mask, bool value, int depth) {
     case OP_LT:
     case OP_LE:
         if (!require_order(s, mask->args[!value], value == (mask->code == OP_LT), mask->args[value],
-                           true))
+                           true, true))
             return false;
         save(s, mask, -1, value);
         return true;
