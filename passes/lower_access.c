@@ -203,8 +203,12 @@ static Op *shared_offsets(const Transfer *t, const SharedLayout *layout, Op *bas
         added[i] = own & ~flipped;
     }
     Op *offsets = build_shared_offset(b, layout, position);
+    // A version starts on a line, above the flipped bits. Adding it first leaves one address to
+    // keep.
+    bool base_first = flipped < LINE_BYTES && layout->bytes % LINE_BYTES == 0;
+    if (base_first) offsets = build_binary(b, OP_ADD, offsets, base);
     offsets = build_binary(b, OP_XOR, offsets, build_table(b, flips, count));
-    offsets = build_binary(b, OP_ADD, offsets, base);
+    if (!base_first) offsets = build_binary(b, OP_ADD, offsets, base);
     return build_binary(b, OP_ADD, offsets, build_table(b, added, count));
 }
 

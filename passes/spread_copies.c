@@ -8,7 +8,7 @@
 #include "support/basics.h"
 
 // Later copies might not have arrived by the next trip.
-enum { PERCENT_OF_STEPS = 50 };
+enum { PERCENT_OF_STEPS = 50, FEWEST_STEPS = 3 };
 
 typedef struct {
     Block copies; // one for each vector, then the end of their batch
@@ -24,6 +24,11 @@ static bool ends_the_wait(const Op *op) {
 
 static int steps_after(const Block *block, int at) {
     int steps = 0;
+    FOR_EACH_OP (op, block)
+        steps += op->code == OP_MMA ? 1 : op->code == OP_AWAIT ? FEWEST_STEPS * op->index : 0;
+    // A trip this short is all the time that a copy has.
+    if (steps < FEWEST_STEPS) return 0;
+    steps = 0;
     for (; at < block->count && !ends_the_wait(block->items[at]); at++)
         steps += block->items[at]->code == OP_MMA;
     return ceil_div(steps * PERCENT_OF_STEPS, 100);
