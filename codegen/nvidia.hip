@@ -57,7 +57,9 @@ DEVICE u32 workgroup_x() { return blockIdx.x; }
 DEVICE u32 workgroup_y() { return blockIdx.y; }
 DEVICE u32 workgroup_z() { return blockIdx.z; }
 
-template <int Mask> DEVICE u32 shuffle_word(u32 x) { return Mask ? __shfl_xor_sync(~0u, x, Mask) : x; }
+template <int Mask> DEVICE u32 shuffle_word(u32 x) {
+    return Mask ? __shfl_xor_sync(~0u, x, Mask) : __shfl_sync(~0u, x, 0);
+}
 template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
     return __shfl_sync(~0u, x, (thread() & 31 & ~(1 << Bit)) | Value << Bit);
 }

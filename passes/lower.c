@@ -103,8 +103,13 @@ static void lower_write_in_parts(Lowerer *l, const Op *op) {
 }
 
 static Op *lower_alike(Lowerer *l, const Op *op) {
+    // A compiler that recomputes would work a loop's end out again on every trip.
+    Op *end = op->code == OP_FOR ? lowered(l, op->args[1]) : NULL;
+    if (end && !constant_of(end) && l->b.kernel->target->family->registers_saved)
+        end = build_unary(&l->b, OP_UNIFORM, end);
     Op *copy = l->lowered.to[op->id] = build_copy(&l->b, op);
     map_operands(&l->lowered, copy);
+    if (end) copy->args[1] = end;
     copy->type = op->code == OP_VAR ? words_type(own_part(op->type)) : own_part(op->type);
     lower_block(l, &copy->body, &op->body, op->edge || has_too_many_addresses(l, op));
     lower_block(l, &copy->otherwise, &op->otherwise, false);

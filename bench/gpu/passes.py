@@ -47,7 +47,10 @@ def measure(report: Report, shapes: Sequence[Shape]) -> None:
         rows.append([case, *rates, cell(speed_ratio(seconds, ON, OFF), ".2f")])
 
     a, b, product = gemm.operands()
-    matmul, staged = gemm.PROGRAM.read_text(), Path(__file__).with_name("staged_gemm.tile").read_text()
+    matmul, staged = (
+        gemm.PROGRAM.read_text(),
+        Path(__file__).with_name("staged_gemm.tile").read_text(),
+    )
     tiles = gemm.shipped_choices()
     for case, off, on in (
         ("GEMM: pipelining", _without(r"pipeline\(\w+\)", matmul), matmul),
