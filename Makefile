@@ -182,7 +182,7 @@ $(DOUBLES): %.so: %.o $(INTERNAL)
 
 RUNS := $(patsubst tests/%.c,run/%,$(SUITE_SOURCES))
 .PHONY: $(RUNS)
-suites: $(filter run/$(ONLY)%,$(RUNS))
+suites: $(if $(ONLY),$(filter $(ONLY:%=run/%%),$(RUNS)),$(RUNS))
 $(RUNS): run/%: $(BUILD)/tests/%
 	@$<
 $(filter run/runtime/% run/cli/% run/examples/%,$(RUNS)): $(BUILD)/tilec $(DOUBLES)
