@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .contenders import BYTES_PER_SECOND, Lab
 from .probe import LaunchError
-from .report import SHARE_TARGETS, print_goals, print_loops, print_times
+from .report import SHARE_TARGETS, print_goals, print_loops, print_shares, print_times
 from .workloads import WORKLOADS, time_case
 
 
@@ -53,6 +53,7 @@ def main() -> int:
         return 0
     from .plot import save_plot  # slow to import
 
+    print_shares(lab)
     save_plot(timings, options.build / "bench/performance.png")
     return 0 if print_goals(lab, timings) else 1
 

@@ -78,6 +78,20 @@ def print_loops(lab: Lab, targets: list[str], names: list[str], with_triton: boo
     print_table("Counted in one iteration of the hot loop", header, rows)
 
 
+def print_shares(lab: Lab) -> None:
+    def cells(target: str, name: str, floor: float) -> list[str]:
+        own = (joint_share(our_loops(lab, target, name, element)) for element in ("f16", "bf16"))
+        theirs = joint_share(triton_loops(lab, target, name, by_share=True))
+        return [f"{floor:.2f}", *(f"{share:.3f}" for share in (*own, theirs))]
+
+    header, rows = ["Kernel"], [[name] for name in SHARE_FLOORS]
+    for i, target in enumerate(SHARE_TARGETS):
+        header += [f"{target}: wanted", "f16", "bf16", "Triton's highest"]
+        for row in rows:
+            row += cells(target, row[0], SHARE_FLOORS[row[0]][i])
+    print_table("Matrix share, counted", header, rows)
+
+
 @dataclass(frozen=True)
 class Goal:
     what: str
@@ -94,7 +108,7 @@ class Goal:
         worst = (min if self.relation == ">=" else max)(self.figures, key=self.figures.__getitem__)
         many, missed = len(self.figures) > 1, len(self.misses())
         verdict = f"**missed**{f' in {missed} of {len(self.figures)}' * many}" if missed else "met"
-        figure = f"{self.figures[worst]:.3g}" + f" ({worst})" * bool(many and missed)
+        figure = f"{self.figures[worst]:.4g}" + f" ({worst})" * bool(many and missed)
         bound = f"{'at least' if self.relation == '>=' else 'at most'} {self.bound:g}"
         return [self.what, self.how, bound, figure, verdict]
 
@@ -108,10 +122,7 @@ def loop_goals(lab: Lab) -> Iterable[Goal]:
             loops |= {f"{name} {loop.problem.kind}, {target}": loop for loop in found}
             share = joint_share(found)
             yield Goal(f"Matrix share, {name}, {target}", "counted", ">=", floor, {name: share})
-            if not name.endswith("causal"):
-                gaps[f"{name}, {target}"] = share - joint_share(
-                    our_loops(lab, target, name, "bf16")
-                )
+            gaps[f"{name}, {target}"] = share - joint_share(our_loops(lab, target, name, "bf16"))
     for what, figure, relation, bound in LOOP_LIMITS:
         yield Goal(what, "counted", relation, bound, {k: figure(v) for k, v in loops.items()})
     yield Goal("Matrix share of f16 less that of bf16", "counted", "<=", 0.07, gaps)
@@ -126,11 +137,12 @@ def time_goals(timings: Timings) -> Iterable[Goal]:
             for latency, speedup in zip(LATENCIES, timing.speedups(), strict=True)
         }
         yield Goal(f"Speed over Triton's, every case, {target}", "modelled", ">=", 1, speedups)
-        attention = [t for name, group in found.items() if "gemm" not in name for t in group]
-        for i, latency in enumerate(LATENCIES):
-            mean = statistics.geometric_mean(timing.speedups()[i] for timing in attention)
-            what = f"The same, mean over attention, {target} at {latency}"
-            yield Goal(what, "modelled", ">=", 1.15, {target: mean})
+        for passes, prefixes in (("attention", ("attn", "backward")), ("its forward pass", "attn")):
+            cases = [t for name, group in found.items() if name.startswith(prefixes) for t in group]
+            for i, latency in enumerate(LATENCIES):
+                mean = statistics.geometric_mean(timing.speedups()[i] for timing in cases)
+                what = f"The same, mean over {passes}, {target} at {latency}"
+                yield Goal(what, "modelled", ">=", 1.15, {target: mean})
     ragged: dict[str, float] = {}
     for target, found in timings.items():
         whole, odd = (rates([timing], "ours") for timing in found["attn64_ragged"])

@@ -122,14 +122,16 @@ def our_loops(lab: Lab, target: str, name: str, element: str = "f16") -> list[Lo
     return [loop_of(lab, ours(lab, target, problem), problem) for problem in problems]
 
 
-def triton_loops(lab: Lab, target: str, name: str) -> list[Loop]:
-    """Of the configuration that is fastest at the longer latency."""
-    loops = []
-    for problem in products_of(name):
-        candidates = short_list(lab, target, problem)
-        best = min(candidates, key=lambda each: figures(lab, each, problem)["seconds"][-1])
-        loops.append(loop_of(lab, best, problem))
-    return loops
+def triton_loops(lab: Lab, target: str, name: str, by_share: bool = False) -> list[Loop]:
+    """Of the configuration that is fastest at the longer latency, or has the highest share."""
+
+    def merit(loop: Loop) -> float:
+        return loop.share if by_share else -float(loop.figures["seconds"][-1])
+
+    return [
+        max((loop_of(lab, each, problem) for each in short_list(lab, target, problem)), key=merit)
+        for problem in products_of(name)
+    ]
 
 
 def joint_share(loops: list[Loop]) -> float:
