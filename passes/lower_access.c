@@ -229,7 +229,13 @@ static Op *version_offset(const Transfer *t) {
 static void address_buffer(const Transfer *t, Op **args) {
     Builder *b = &t->l->b;
     const SharedLayout *layout = t->op->access->memory->layout;
-    Op *base = version_offset(t), *offsets = shared_offsets(t, layout, base);
+    Op *base = version_offset(t);
+    // Knowing the alignment, LLVM would widen the last reads of a row into its unwritten padding.
+    Type whole = t->op->access->memory->type;
+    if (t->op->code == OP_LOAD && t->heads.count > 1 &&
+        whole.shape[layout->inner] * elem_bytes(whole.elem) % VECTOR_BYTES)
+        base = build(b, OP_FRESH, base->type, base, NULL, NULL);
+    Op *offsets = shared_offsets(t, layout, base);
     Op *masks = for_each_vector(t, build_both(b, t->masks, t->guard));
     // A masked read fetches the buffer's first vector instead of branching, and drops it.
     if (masks && t->op->code == OP_LOAD) offsets = build_select(b, masks, offsets, base);

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 DEVICE = "cuda"  # which is also PyTorch's name for a Radeon
-ROUNDS, BATCH_SECONDS = 7, 0.02
+ROUNDS, BATCH_SECONDS = 5, 0.04
+WARMING_BATCHES = 3  # the clock follows the power drawn, and takes this long to forget a rival
 BURSTS, LAUNCHES_IN_A_BURST = 40, 200
 # Of the error's norm to the result's. Rounding to f16 alone gives about 2e-4.
 TOLERANCE = 2e-3
@@ -53,6 +54,11 @@ def batch_seconds(run: Run, count: int) -> float:
     return float(start.elapsed_time(end)) / 1e3 / count
 
 
+def settled_seconds(run: Run, count: int) -> float:
+    batch_seconds(run, WARMING_BATCHES * count)
+    return batch_seconds(run, count)
+
+
 def fastest(runs: Iterable[Run]) -> Run:
     return min(runs, key=lambda run: batch_seconds(run, 5))
 
@@ -67,7 +73,7 @@ def _check(results: Sequence[Any], expected: Sequence[Any]) -> None:
 def race(
     report: Report, case: str, makers: dict[str, Callable[[], Run]], expected: Sequence[Any]
 ) -> dict[str, float]:
-    """Median seconds of those that are right. They take turns, so all meet the same clocks."""
+    """Median seconds of those that are right. They take turns, each at its own steady clock."""
     runs: dict[str, tuple[Run, int]] = {}
     for name, make in makers.items():
         try:
@@ -76,7 +82,7 @@ def race(
             runs[name] = run, max(3, round(BATCH_SECONDS / batch_seconds(run, 3)))
         except Exception as error:  # noqa: BLE001 (the others should still be timed)
             report.trouble(name, case, " ".join(str(error).split())[:300] or repr(error))
-    rounds = [{name: batch_seconds(*runs[name]) for name in runs} for _ in range(ROUNDS)]
+    rounds = [{name: settled_seconds(*runs[name]) for name in runs} for _ in range(ROUNDS)]
     return {name: statistics.median(times[name] for times in rounds) for name in runs}
 
 
