@@ -131,8 +131,8 @@ static Op *round_as_floats(Builder *b, Op *x) {
     Op *most = build_binary(b, OP_MUL, x, build_f32(b, -65535));
     Op *shift = build_fill(b, build_f32(b, 65536), register_count(x));
     Op *var = build_var(b, "rounded", build(b, OP_FMA, x->type, x, shift, most));
-    Op *largest =
-        build(b, OP_COMBINE, registers_type(ELEM_F32, 1), build_unary(b, OP_ABS, x), NULL, NULL);
+    Op *sizes = x->code == OP_EXP || x->code == OP_EXP2 ? x : build_unary(b, OP_ABS, x);
+    Op *largest = build(b, OP_COMBINE, registers_type(ELEM_F32, 1), sizes, NULL, NULL);
     largest->combine = OP_MAX;
     Builder inside =
         build_branch(b, any_lane(b, OP_LE, build_f32(b, 0x1p111F), build_first(b, largest)));
