@@ -10,7 +10,17 @@ import tilec
 import torch
 
 from .problems import GEMM_SIZE
-from .timing import Report, Run, print_table, race, random_halves, speed_ratio, teraflops
+from .timing import (
+    Report,
+    Run,
+    flushed_seconds,
+    print_table,
+    race,
+    random_halves,
+    settled_seconds,
+    speed_ratio,
+    teraflops,
+)
 
 TARGET = 0.65
 PROGRAM = tilec.LIBRARY_DIR / "matmul.tile"
@@ -54,7 +64,17 @@ def measure(report: Report, with_triton: bool) -> None:
         from . import triton_runs
 
         makers["Triton"] = functools.partial(triton_runs.gemm, a, b)
-    seconds = race(report, "GEMM", makers, expected)
-    rates = [teraflops(OPERATIONS, time) for time in seconds.values()]
-    print_table(["f16 GEMM, TFLOP/s", *seconds], [[f"{GEMM_SIZE} cubed", *rates]])
-    report.ratio(f"GEMM over {library}", speed_ratio(seconds, "tilec", library), TARGET)
+    times = {
+        method: race(report, "GEMM", makers, expected, timer)
+        for method, timer in (("back to back", settled_seconds), ("cache cleared", flushed_seconds))
+    }
+    print_table(
+        [f"f16 GEMM at {GEMM_SIZE} cubed, TFLOP/s", *makers],
+        (
+            [method, *(teraflops(OPERATIONS, seconds.get(name)) for name in makers)]
+            for method, seconds in times.items()
+        ),
+    )
+    for method, seconds in times.items():
+        ratio = speed_ratio(seconds, "tilec", library)
+        report.ratio(f"GEMM over {library}, {method}", ratio, TARGET)

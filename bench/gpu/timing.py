@@ -11,6 +11,7 @@ import torch
 DEVICE = "cuda"  # which is also PyTorch's name for a Radeon
 ROUNDS, BATCH_SECONDS = 5, 0.04
 WARMING_BATCHES = 3  # the clock follows the power drawn, and takes this long to forget a rival
+FLUSHED_BYTES = 256 << 20
 BURSTS, LAUNCHES_IN_A_BURST = 40, 200
 # Of the error's norm to the result's. Rounding to f16 alone gives about 2e-4.
 TOLERANCE = 2e-3
@@ -59,6 +60,21 @@ def settled_seconds(run: Run, count: int) -> float:
     return batch_seconds(run, count)
 
 
+def flushed_seconds(run: Run, count: int) -> float:
+    """Of single launches with the cache cleared before each, as triton.testing.do_bench has it."""
+    flushed = torch.empty(FLUSHED_BYTES, dtype=torch.uint8, device=DEVICE)
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
+    torch.cuda.synchronize()
+    time.sleep(WARMING_BATCHES * BATCH_SECONDS)
+    for start, end in events:
+        flushed.zero_()
+        start.record()
+        run()
+        end.record()
+    torch.cuda.synchronize()
+    return statistics.median(float(start.elapsed_time(end)) / 1e3 for start, end in events)
+
+
 def fastest(runs: Iterable[Run]) -> Run:
     return min(runs, key=lambda run: batch_seconds(run, 5))
 
@@ -71,9 +87,13 @@ def _check(results: Sequence[Any], expected: Sequence[Any]) -> None:
 
 
 def race(
-    report: Report, case: str, makers: dict[str, Callable[[], Run]], expected: Sequence[Any]
+    report: Report,
+    case: str,
+    makers: dict[str, Callable[[], Run]],
+    expected: Sequence[Any],
+    timer: Callable[[Run, int], float] = settled_seconds,
 ) -> dict[str, float]:
-    """Median seconds of those that are right. They take turns, each at its own steady clock."""
+    """Median seconds of those that are right. They take turns."""
     runs: dict[str, tuple[Run, int]] = {}
     for name, make in makers.items():
         try:
@@ -82,7 +102,7 @@ def race(
             runs[name] = run, max(3, round(BATCH_SECONDS / batch_seconds(run, 3)))
         except Exception as error:  # noqa: BLE001 (the others should still be timed)
             report.trouble(name, case, " ".join(str(error).split())[:300] or repr(error))
-    rounds = [{name: settled_seconds(*runs[name]) for name in runs} for _ in range(ROUNDS)]
+    rounds = [{name: timer(*runs[name]) for name in runs} for _ in range(ROUNDS)]
     return {name: statistics.median(times[name] for times in rounds) for name in runs}
 
 
