@@ -277,12 +277,13 @@ static void record_loop(Generator *g) {
     Type tile = any_shape(g, chance(g, 80) ? ELEM_F32 : ELEM_I32, 2);
     int axis = below(g, 2), first_variable = g->names.count;
     Type row = type_without_axis(tile, axis);
-    const char *best = new_variable(g, row), *total = new_variable(g, row);
+    const char *best = new_variable(g, row), *total = new_name(g, 'v');
     const char *kept = new_variable(g, tile), *counter = new_name(g, 'j');
     const char *x = new_name(g, 't'), *peak = new_name(g, 't'), *record = new_name(g, 't');
     const char *head = FORMAT("for %s in 0 .. %d", counter, 2 + below(g, 4));
     const char *spread = axis ? "[:, none]" : "[none, :]";
-    if (chance(g, 70)) add_line(g, FORMAT("%s = 0;", total), NULL);
+    add_line(g, FORMAT("var %s: %s = %d;", total, type_text(g, row), chance(g, 20)), NULL);
+    remember(g, (Named){{total, row}, .is_mutable = true});
     add_line(g, FORMAT("%s%s {", head, any_pipeline(g, 55)), FORMAT("%s {", head));
     enter_loop(g, counter);
     g->depth++;
