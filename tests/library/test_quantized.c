@@ -57,7 +57,7 @@ static void draw_block(Problem *p, int64_t index, double scale, double zero) {
     uint8_t *bytes = (uint8_t *)p->w->data + index * block_bytes[format];
     if (format == Q4_0 || format == Q8_0) scale = draw_scale(p, bytes), bytes += 2;
     if (format == MXFP4_GGUF) scale = draw_exponent(p, bytes++);
-    if (format == MXFP4) scale = draw_exponent(p, (uint8_t *)p->exponents->data + index);
+    if (p->exponents) scale = draw_exponent(p, (uint8_t *)p->exponents->data + index);
     for (int i = 0; i < BLOCK; i++) {
         int code = draw(p, format == Q8_0 ? 256 : 16);
         double value = format == MXFP4 || format == MXFP4_GGUF ? e2m1[code] : code - zero;
