@@ -79,7 +79,9 @@ DEVICE void side_by_side(f32 *x, const f32 *y) {
 }
 DEVICE void hold() { __builtin_amdgcn_sched_barrier(0); }
 
+// LLVM sinks a load past fences and barriers into the branch that uses it, but not past a store.
 DEVICE void full_barrier() {
+    asm volatile("" ::: "memory");
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
