@@ -182,16 +182,21 @@ static void note_value(Estimator *e, const Op *op) {
              place_of(&e->order, place->loop)->end);
 }
 
-// A loop may fetch its next tiles during the whole of each trip, unless they go straight to LDS.
-static void hold_prefetched(Estimator *e, const Op *op) {
+// A loop keeps an offset for each vector that it moves. It may also fetch its next tiles during the
+// whole of each trip, unless they go straight to LDS; the shortest vector then takes a register.
+static void hold_for_access(Estimator *e, const Op *op) {
     const Op *loop = place_of(&e->order, op)->loop;
-    Value *value = &e->values[op->id];
-    if (op->code != OP_LOAD || !is_tensor_access(op) || !loop) return;
-    value->first = place_of(&e->order, loop)->position;
+    if (!loop || !is_tensor_access(op) || op->code == OP_ATOMIC_ADD) return;
+    const Place *trip = place_of(&e->order, loop);
     const Family *family = e->kernel->target->family;
-    int words = words_of(op->type), offsets = family->drops_out_of_reach ? words / 4 : 0;
+    Type tile = access_type(op);
+    int vectors = tile.layout ? type_registers(tile) / vector_length(tile, contiguous_axis(op)) : 0;
+    if (family->drops_out_of_reach) hold(e->registers, vectors, trip->position, trip->end);
+    if (op->code != OP_LOAD) return;
+    Value *value = &e->values[op->id];
+    value->first = trip->position;
     if (value->held || !family->copies_to_lds)
-        hold(e->registers, words + offsets, value->first, place_of(&e->order, loop)->end);
+        hold(e->registers, max_int(words_of(tile), vectors), trip->position, trip->end);
 }
 
 static bool runs_alone(const Kernel *kernel, int registers, int lds_bytes) {
@@ -229,7 +234,7 @@ Estimate estimate_kernel(const Kernel *kernel) {
         busiest + OVERLAPPED_SHARE * (sum.alu + sum.lds + sum.global - busiest) + sum.waiting;
     FOR_EACH_OP (op, &e.order.ops) {
         const Value *value = &e.values[op->id];
-        hold_prefetched(&e, op);
+        hold_for_access(&e, op);
         if (value->holder == op && !value->computable && !value->in_lds)
             hold(e.registers, words_of(op->type), value->first, value->last);
     }
