@@ -125,8 +125,10 @@ static tilec_error *read_program(Arena *arena, void *context) {
         TRY(apply_option(opening, arena_printf(arena, "%s", *option)));
     PUSH(arena, opening->import_dirs, tilec_library_dir());
     PUSH(arena, opening->import_dirs, NULL);
-    if (!kernel->tuning_path && !opening->source && !opening->bundle)
-        kernel->tuning_path = tuning_path_beside(arena, opening->path);
+    if (!opening->source && !opening->bundle) {
+        if (!kernel->tuning_path) kernel->tuning_path = tuning_path_beside(arena, opening->path);
+        kernel->defaults_path = defaults_path_beside(arena, opening->path);
+    }
 
     Diagnostics diags = {.text.arena = arena};
     size_t length = opening->source ? strlen(opening->source) : 0;

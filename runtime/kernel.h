@@ -59,8 +59,9 @@ struct tilec_kernel {
     unsigned variants; // a bit for each that may be used
     bool fast_math, cu_mode, debug;
     const char *dump_after, *record_folder, *temps_folder;
-    const char *tuning_path; // or NULL
-    bool tuning_named;       // by an option, so it should exist
+    const char *tuning_path;   // or NULL
+    bool tuning_named;         // by an option, so it should exist
+    const char *defaults_path; // or NULL
 
     const struct PassObserver *observer; // or NULL
 

@@ -13,10 +13,18 @@ enum { LONGEST_FILE = 1 << 24 };
 
 #define REFUSE(format, ...) error_new(TILEC_ERROR_ARGUMENT, "%s: " format, path, ##__VA_ARGS__)
 
-const char *tuning_path_beside(Arena *arena, const char *program) {
+static const char *path_beside(Arena *arena, const char *program, const char *kind) {
     const char *dot = strrchr(program, '.');
     size_t stem = dot && strcmp(dot, ".tile") == 0 ? (size_t)(dot - program) : strlen(program);
-    return arena_printf(arena, "%.*s.tuning.json", (int)stem, program);
+    return arena_printf(arena, "%.*s.%s.json", (int)stem, program, kind);
+}
+
+const char *tuning_path_beside(Arena *arena, const char *program) {
+    return path_beside(arena, program, "tuning");
+}
+
+const char *defaults_path_beside(Arena *arena, const char *program) {
+    return path_beside(arena, program, "defaults");
 }
 
 typedef struct {
@@ -111,9 +119,9 @@ static bool applies(const tilec_kernel *kernel, Arena *arena, const Defines *def
 }
 
 // A file may serve several programs, but one with nothing for this program is likely a mistake.
-static tilec_error *check_kernel_names(const tilec_kernel *kernel, Arena *arena,
+static tilec_error *check_kernel_names(const tilec_kernel *kernel, Arena *arena, const char *path,
                                        const json_t *results) {
-    const char *path = kernel->tuning_path, *name = NULL;
+    const char *name = NULL;
     Diagnostics ignored = {.text.arena = arena};
     for (size_t i = 0; i < json_array_size(results); i++) {
         name = json_string_value(json_object_get(json_array_get(results, i), "kernel"));
@@ -122,13 +130,13 @@ static tilec_error *check_kernel_names(const tilec_kernel *kernel, Arena *arena,
     return name ? REFUSE("it has results for '%s', but for no kernel of this program", name) : NULL;
 }
 
-bool tuning_find(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                 Choices *choices) {
-    if (!kernel->tuning_path || !open_sets(kernel, defines).count) return false;
+static bool find_in_file(const tilec_kernel *kernel, Arena *arena, const char *path, bool needed,
+                         const Defines *defines, Choices *choices) {
+    if (!path) return false;
     json_t *root;
-    tilec_error *error = read_file(arena, kernel->tuning_path, kernel->tuning_named, &root);
+    tilec_error *error = read_file(arena, path, needed, &root);
     const json_t *results = json_object_get(root, "results");
-    if (!error) error = check_kernel_names(kernel, arena, results);
+    if (!error) error = check_kernel_names(kernel, arena, path, results);
     if (error) {
         const char *cause = tilec_error_message(error) + strlen("error: ");
         const char *warning = arena_printf(arena, "warning: tuned choices are not used: %s", cause);
@@ -140,6 +148,14 @@ bool tuning_find(const tilec_kernel *kernel, Arena *arena, const Defines *define
         found = applies(kernel, arena, defines, json_array_get(results, i), choices);
     json_decref(root);
     return found;
+}
+
+bool tuning_find(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
+                 Choices *choices) {
+    return open_sets(kernel, defines).count &&
+           (find_in_file(kernel, arena, kernel->tuning_path, kernel->tuning_named, defines,
+                         choices) ||
+            find_in_file(kernel, arena, kernel->defaults_path, false, defines, choices));
 }
 
 static const char *folder_of(Arena *arena, const char *path) {

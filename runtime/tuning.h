@@ -7,10 +7,12 @@
 
 enum { TUNING_VERSION = 1 };
 
-// The file that lies beside a program.
+// The files that lie beside a program: its user's, and the one that it is shipped with. They are
+// apart so that an upgrade can replace the second and leave the first.
 const char *tuning_path_beside(Arena *arena, const char *program);
+const char *defaults_path_beside(Arena *arena, const char *program);
 
-// Whether the kernel's file has choices for these defines. One that is unreadable gets a warning.
+// Whether either file has choices for these defines. One that is unreadable gets a warning.
 bool tuning_find(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                  Choices *choices);
 

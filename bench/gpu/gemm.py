@@ -28,9 +28,9 @@ OPERATIONS = 2 * GEMM_SIZE**3
 
 
 def shipped_choices() -> dict[str, object]:
-    """What the tuning file beside the program has for this GPU."""
+    """What the program ships for this GPU."""
     target = "sm_{}{}".format(*torch.cuda.get_device_capability())
-    results = json.loads(PROGRAM.with_suffix(".tuning.json").read_text())["results"]
+    results = json.loads(PROGRAM.with_suffix(".defaults.json").read_text())["results"]
     return next((result["choices"] for result in results if result["target"] == target), {})
 
 

@@ -109,6 +109,18 @@ START_TEST(tune_saves_the_fastest_for_later_compiles) {
 }
 END_TEST
 
+START_TEST(the_users_results_outrank_the_shipped_ones) {
+    write_sums();
+    expect_status(0, "tilec tune k.tile N=320 -o k.defaults.json && "
+                     "sed -i 's/\"128\"/\"32\"/' k.defaults.json && cp k.defaults.json shipped");
+    expect_choice("", 32);
+    expect_status(0, "tilec tune k.tile N=320 --fast-math");
+    expect_choice("", 32);
+    expect_status(0, "tilec tune k.tile N=320 && cmp k.defaults.json shipped");
+    expect_choice("", 128);
+}
+END_TEST
+
 START_TEST(tuning_again_replaces_only_its_own_result) {
     write_sums();
     expect_status(0, "tilec tune k.tile N=320 && tilec tune k.tile N=640");
@@ -210,6 +222,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, bench_models_without_one);
     tcase_add_test(cases, bench_times_every_combination_of_lists);
     tcase_add_test(cases, tune_saves_the_fastest_for_later_compiles);
+    tcase_add_test(cases, the_users_results_outrank_the_shipped_ones);
     tcase_add_test(cases, tuning_again_replaces_only_its_own_result);
     tcase_add_test(cases, tune_passes_over_a_wrong_candidate);
     tcase_add_test(cases, a_bad_tuning_file_is_named_and_kept);
