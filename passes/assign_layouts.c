@@ -194,7 +194,10 @@ static double making_cost(const Assigner *a, const Op *op, const Layout *layout)
     bool repeated = place_of(a->order, op)->loop != NULL;
     int registers = layout_size(layout, LEVEL_REGISTER);
     // A loop holds what it fetches ahead in registers of its own.
-    double holding = repeated ? registers * elem_bytes(node->loaded) / 2.0 : 0;
+    double words = registers * elem_bytes(node->loaded) / 4.0;
+    // Short vectors are worse: each takes a whole register, and one more for its offset.
+    double vectors = (double)registers / vector_length(loaded, node->contiguous);
+    double holding = !repeated ? 0 : 2 * (vectors > words ? 2 * vectors : words);
     return node->arithmetic * registers +
            node->loads * (global_cost(a->family, loaded, node->contiguous, repeated) + holding);
 }

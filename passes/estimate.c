@@ -10,6 +10,8 @@
 
 // Addresses, indices and temporaries.
 enum { SPARE_REGISTERS = 20 };
+// What a product takes to mask its operands where their depth ends inside an instruction.
+enum { MASKING_REGISTERS = 24 };
 enum { USUAL_PADDING = 128 }; // bytes of each buffer
 // Taken as the trips of each loop, up to a nesting of four.
 static const double WEIGHTS[] = {1, 32, 256, 1024, 4096};
@@ -65,7 +67,9 @@ static double product_cycles(Estimator *e, const Op *op) {
         words[i] = e->values[op->args[i]->id].in_lds ? words_of(op->args[i]->type) / steps : 0;
     int fragment = layout_size(op->matrix->operand, LEVEL_REGISTER) * elem_bytes(op->matrix->a) / 4;
     int position = place_of(&e->order, op)->position;
-    hold(e->registers, min_int(words[0], words[1]) + max_int(2 * fragment, 16), position, position);
+    int masking = op->args[0]->type.shape[1] % op->matrix->depth ? MASKING_REGISTERS : 0;
+    hold(e->registers, min_int(words[0], words[1]) + max_int(2 * fragment, 16) + masking, position,
+         position);
     int sums = layout_size(e->kernel->target->family->accumulator, LEVEL_REGISTER);
     return (double)type_registers(op->type) / sums * steps * op->matrix->cycles;
 }
