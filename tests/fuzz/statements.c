@@ -246,8 +246,9 @@ static void product_loop(Generator *g) {
     declare_variable(g, type, false);
     int at = g->names.count - 1;
     const char *sum = g->names.items[at].term.text, *counter = new_name(g, 'k');
+    // Times the depth, a very negative position would wrap to millions of trips.
     const char *end = chance(g, 50) ? PICK(const char *, "M", "N")
-                                    : FORMAT("min(%s + 2, 5) * %d", position(g), depth);
+                                    : FORMAT("max(min(%s + 2, 5), -3) * %d", position(g), depth);
     const char *head = FORMAT("for %s in 0 .. %s step %d", counter, end, depth);
     add_line(g, FORMAT("%s%s {", head, any_pipeline(g, 85)), FORMAT("%s {", head));
     enter_loop(g, FORMAT("%s / %d", counter, depth));
