@@ -93,10 +93,19 @@ WMMA(f32_16x16x16_f16, f32) { MMA("m16n8k16", "f32.f16.f16.f32", "f"); }
 WMMA(f32_16x16x16_bf16, f32) { MMA("m16n8k16", "f32.bf16.bf16.f32", "f"); }
 WMMA(i32_16x16x32_iu8, i32) { INTEGERS("m16n8k32", "8"); }
 WMMA(i32_16x16x64_iu4, i32) { INTEGERS("m16n8k64", "4"); }
-WMMA(f32_16x16x32_fp8_fp8, f32) { MMA("m16n8k32", "f32.e4m3.e4m3.f32", "f"); }
-WMMA(f32_16x16x32_fp8_bf8, f32) { MMA("m16n8k32", "f32.e5m2.e4m3.f32", "f"); }
-WMMA(f32_16x16x32_bf8_fp8, f32) { MMA("m16n8k32", "f32.e4m3.e5m2.f32", "f"); }
-WMMA(f32_16x16x32_bf8_bf8, f32) { MMA("m16n8k32", "f32.e5m2.e5m2.f32", "f"); }
+// From sm_90 on, ptxas widens fp8 operands to f16, and misreads the upper half of one that is a
+// constant. A zero that it cannot know keeps them in registers.
+#define FP8(types) \
+    u32 zero = __CUDA_ARCH__ >= 900 ? threadIdx.y : 0, a[4], b[4]; \
+    EACH(i, 4) a[i] = left[i] | zero, b[i] = right[i] | zero; \
+    MMA("m16n8k32", "f32." types ".f32", "f")
+#define WMMA_FP8(name) \
+    template <bool Pin, int Signs> \
+    DEVICE void wmma_f32_16x16x32_##name(f32 *d, const u32 *left, const u32 *right, const f32 *c)
+WMMA_FP8(fp8_fp8) { FP8("e4m3.e4m3"); }
+WMMA_FP8(fp8_bf8) { FP8("e5m2.e4m3"); }
+WMMA_FP8(bf8_fp8) { FP8("e4m3.e5m2"); }
+WMMA_FP8(bf8_bf8) { FP8("e5m2.e5m2"); }
 WMMA(f16_16x16x16_f16, f16) {
     EACH(h, 2) {
         auto words = bits<Vector<u32, 2>>(Vector<f16, 4>{c[4 * h], c[4 * h + 1], c[4 * h + 2], c[4 * h + 3]});
@@ -113,6 +122,8 @@ WMMA(bf16_16x16x16_bf16, bf16) {
     wmma_f32_16x16x16_bf16<Pin, Signs>(sums, a, b, sums);
     EACH(i, 8) d[i] = to_bf16(sums[i]);
 }
+#undef WMMA_FP8
+#undef FP8
 #undef INTEGERS
 #undef WMMA
 #undef MMA

@@ -48,6 +48,7 @@ start_suites() {
 }
 
 start_fuzzing() {
+    job fuzz-cases "$build/tilec-fuzz" tests/fuzz/cases/*.tile
     for ((done = 0; done < FUZZ_COUNT; done += fuzz_batch)); do
         job "fuzz-$((FUZZ_SEED + done))" in_slot $((done / fuzz_batch)) "$build/tilec-fuzz" \
             --seed $((FUZZ_SEED + done)) --count $((FUZZ_COUNT - done < fuzz_batch ? FUZZ_COUNT - done : fuzz_batch))
