@@ -113,8 +113,8 @@ $(BUILD)/runtime/locate.o $(BUILD)/runtime/installation.o: $(BUILD)/build_facts.
 $(BUILD)/build_facts.h: FORCE
 	@mkdir -p $(@D)
 	@printf '#define TILEC_%s "%s"\n' VERSION $(VERSION) WORKER_DIR '$(WORKER_DIR)' DEPS_DIR '$(DEPS)' \
-	    KERNELS_DIR '$(CURDIR)/examples' SOURCE_HASH $$(cat $(HASHED) | sha256sum | cut -c -32) > $@.new
-	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+	    KERNELS_DIR '$(CURDIR)/examples' SOURCE_HASH $$(cat $(HASHED) | sha256sum | cut -c -32) > $@.$$$$; \
+	if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 
 # ---- What is shipped
 
