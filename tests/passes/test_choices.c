@@ -37,21 +37,21 @@ START_TEST(the_estimate_picks_the_known_best) {
 
 // The plan with two waves looks cheapest, but loads the 40 columns of `v` two bytes at a time.
 START_TEST(narrow_accesses_are_not_left_to_spill) {
-    Compiled *kernel = compile(
-        "gfx1201",
-        "kernel k(q: f16[N, 48], k: f16[N, 48], v: f16[N, 40], g: f32, out o: f32[N, 40])\n"
-        "grid(h: 1) {\n"
-        "    var state: f32[48, 40] = 0;\n"
-        "    let i = iota(32);\n"
-        "    let decay = where(i[:, none] >= i, exp2(g * (i[:, none] - i)), 0);\n"
-        "    for n in 0 .. N step 32 pipeline(3) {\n"
-        "        let a, b, c = q[n +: 32], k[n +: 32], v[n +: 32];\n"
-        "        let within = f16((a @ b.T) * decay) @ c;\n"
-        "        o[n +: 32] = within + (a @ f16(state)) * exp2(g * (i + 1))[:, none];\n"
-        "        state = state * g + f16(b * exp2(g * (31 - i))[:, none]).T @ c;\n"
-        "    }\n"
-        "}\n",
-        "--variant=fast --no-sanitize");
+    Compiled *kernel =
+        compile("gfx1201",
+                "kernel k(q: f16[N, 48], k: f16[N, 48], v: f16[N, 40], g: f32, out o: f32[N, 40])\n"
+                "grid(h: 1) {\n"
+                "    var state: f32[48, 40] = 0;\n"
+                "    let i = iota(32);\n"
+                "    let decay = where(i[:, none] >= i, exp2(g * (i[:, none] - i)), 0);\n"
+                "    for n in 0 .. N step 32 pipeline(3) {\n"
+                "        let a, b, c = q[n +: 32], k[n +: 32], v[n +: 32];\n"
+                "        let within = f16((a @ b.T) * decay) @ c;\n"
+                "        o[n +: 32] = within + (a @ f16(state)) * exp2(g * (i + 1))[:, none];\n"
+                "        state = state * g + f16(b * exp2(g * (31 - i))[:, none]).T @ c;\n"
+                "    }\n"
+                "}\n",
+                "--variant=fast --no-sanitize");
     assert_contains(emit(kernel, "asm", NULL), ".vgpr_spill_count: 0\n");
 }
 
