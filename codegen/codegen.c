@@ -21,8 +21,8 @@ static const char extras[] = {
 
 static const Dialect dialects[] = {
     [PLATFORM_HIP] =
-        {.command =
-             "clang -x hip -O3 -fwrapv -nogpuinc -nogpulib --offload-device-only --offload-arch=",
+        {.command = "clang -x hip -O3 -fwrapv -mllvm -disable-postra-machine-sink "
+                    "-nogpuinc -nogpulib --offload-device-only --offload-arch=",
          .primitives = radeon,
          .primitives_size = sizeof radeon,
          // Pairing LDS accesses shortens their offsets, which then take an addition on every trip.

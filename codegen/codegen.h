@@ -32,7 +32,7 @@ typedef struct {
 } CodegenOptions;
 
 // One translation unit with these variants of one kernel, in order.
-// It compiles with: -x hip -O3 -fwrapv -nogpuinc -nogpulib, for the device only.
+// Its first lines give the command that compiles it.
 void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOptions *options);
 
 const char *codegen_symbol(Arena *arena, const Kernel *kernel, const Target *target,

@@ -2,6 +2,7 @@
 # Stands in for tilec-worker (see runtime/worker/protocol.h), and compiles with clang-22.
 set -eu
 hip="-x hip --offload-device-only --no-gpu-bundle-output --offload-arch=$3 -O3 -nogpuinc -nogpulib -fwrapv"
+hip="$hip -mllvm -disable-postra-machine-sink"
 case $2 in
 hsaco) options=$hip ;;
 asm) options="$hip -S" ;;

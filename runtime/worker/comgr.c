@@ -120,7 +120,14 @@ static Bytes link_object(Comgr *comgr, Handle object) {
 
 Bytes comgr_compile(Comgr *comgr, Bytes source, char *const *options, int count, bool to_assembly) {
     // Without a fixed unit identifier, the temporary folder's name would change the result.
-    static const char *const always[] = {"-O3", "-nogpuinc", "-nogpulib", "-fwrapv", "-cuid=tilec"};
+    // Where scalar registers spill, LLVM 19 can sink a copy past the next write to its source.
+    static const char *const always[] = {"-O3",
+                                         "-nogpuinc",
+                                         "-nogpulib",
+                                         "-fwrapv",
+                                         "-cuid=tilec",
+                                         "-mllvm",
+                                         "-disable-postra-machine-sink"};
     const char **all = NEW_ARRAY(comgr->arena, const char *, COUNT(always) + count + 2);
     memcpy(mempcpy(all, always, sizeof always), options, (size_t)count * sizeof *options);
     count += COUNT(always);

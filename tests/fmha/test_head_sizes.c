@@ -1,7 +1,9 @@
 // The default tiles, which follow from the head size.
 #include "tests/fmha/scenario.h"
 
-static const int head_sizes[] = {64, 128, 256, 80, 512, 96, 160, 40, 72, 192, 384, 16, 32};
+// `make test` takes the first two. At 40, gfx1100 spills enough scalar registers for LLVM 19 to
+// misplace a copy if it may sink them.
+static const int head_sizes[] = {64, 40, 128, 256, 80, 512, 96, 160, 72, 192, 384, 16, 32};
 
 static Scenario of_size(int size, Run run, int queries) {
     return (Scenario){test_format("head size %d", size),
@@ -34,7 +36,7 @@ Suite *test_suite(void) {
             tcase_add_loop_test(tests, decoding_many_queries_matches_float64, 0, 1 + is_wide_run());
         if (is_wide_run() || !family)
             tcase_add_loop_test(tests, a_head_size_matches_float64, 0,
-                                is_wide_run() ? COUNT(head_sizes) : 1);
+                                is_wide_run() ? COUNT(head_sizes) : 2);
     }
     return suite;
 }
