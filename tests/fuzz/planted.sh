@@ -12,8 +12,9 @@ export TILEC_CACHE_DIR="$copy/cache"
 
 # With their times, and the objects, so that only the changed file is compiled again.
 mkdir -p "$copy/build/tests"
-cp -a Makefile bench examples support ir frontend passes codegen runtime cli tests "$copy"
-for folder in support ir frontend passes codegen runtime cli; do
+cp -a Makefile bench examples packaging python explain support ir frontend passes codegen runtime \
+    cli tests "$copy"
+for folder in support ir frontend passes codegen runtime cli explain; do
     cp -a "$build/$folder" "$copy/build"
 done
 cp -a "$build/tests/fuzz" "$copy/build/tests"
