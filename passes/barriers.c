@@ -7,6 +7,10 @@
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
+#include <math.h>
+
+enum { ASSUMED_TRIPS = 32 };
+
 typedef struct {
     const Memory *memory;
     Opcode code;
@@ -22,6 +26,7 @@ typedef enum { NO_BARRIER, LDS_BARRIER, FULL_BARRIER } Need;
 
 typedef struct {
     Need before;
+    Need latest;     // what the last round needed here
     Pending repeats; // a loop's: what reaches its end
     Pending breaks;
 } Site;
@@ -116,6 +121,7 @@ static void pass_barrier(Need barrier, Pending *pending) {
 
 static void settle(Placer *p, const Op *op, Need need, Pending *pending) {
     Site *site = &p->sites[op->id];
+    site->latest = need;
     if (need > site->before) {
         site->before = need;
         p->changed = true;
@@ -232,13 +238,39 @@ static Op *visit(Builder *b, Op *op, void *context) {
     return NULL;
 }
 
+static void settle_all(Placer *p) {
+    do {
+        p->changed = false;
+        flow(p, &p->kernel->body, &(Pending){0});
+    } while (p->changed);
+}
+
+static double barriers_passed(const Placer *p) {
+    double count = 0;
+    FOR_EACH_OP (op, &p->order.ops)
+        count += p->sites[op->id].before * pow(ASSUMED_TRIPS, place_of(&p->order, op)->loops);
+    return count;
+}
+
+// Rounds only add barriers, so one that a loop's next trip brought may have made a later one idle.
+// Starting again without those is as sure to end in a correct placement, and usually a better one.
+static Placer without_idle_barriers(const Placer *p) {
+    Placer again = *p;
+    again.sites = NEW_ARRAY(p->kernel->arena, Site, p->kernel->op_count);
+    bool any = false;
+    for (int id = 0; id < p->kernel->op_count; id++) {
+        again.sites[id].before = p->sites[id].latest;
+        any |= p->sites[id].latest < p->sites[id].before;
+    }
+    if (!any) return *p;
+    settle_all(&again);
+    return barriers_passed(&again) < barriers_passed(p) ? again : *p;
+}
+
 bool place_barriers(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
-    Placer p = {kernel, order_of(kernel), NEW_ARRAY(kernel->arena, Site, kernel->op_count), true};
-    while (p.changed) {
-        p.changed = false;
-        flow(&p, &kernel->body, &(Pending){0});
-    }
-    rewrite(kernel, visit, p.sites);
+    Placer p = {kernel, order_of(kernel), NEW_ARRAY(kernel->arena, Site, kernel->op_count), false};
+    settle_all(&p);
+    rewrite(kernel, visit, without_idle_barriers(&p).sites);
     return true;
 }

@@ -21,6 +21,7 @@
 #include "support/basics.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MAX_VERSIONS = 16 };
 
@@ -208,6 +209,33 @@ static void store_ahead(Pipeliner *p, Builder *b, Trip trip, bool landed, int le
     copy_for_trip(p, b, trip, landed, lead);
 }
 
+static int last_read(const Pipeliner *p, const Memory *buffer) {
+    int at = place_of(&p->order, p->loop)->end;
+    for (; at > 0; at--) {
+        const Op *op = p->order.ops.items[at];
+        if (is_buffer_access(op) && op->access->memory == buffer) break;
+    }
+    return at;
+}
+
+// Buffers are refilled in the order in which a trip is done with them. A barrier within the trip
+// then frees the first and publishes the last, so the stores need one amid them, not two around.
+static void refill_in_order(const Pipeliner *p, Block *top) {
+    for (int i = 0; i < top->count; i++) {
+        Op *store = top->items[i];
+        if (store->code != OP_STORE) continue;
+        int after = i;
+        for (int j = i + 1; j < top->count; j++)
+            if (top->items[j]->code == OP_STORE &&
+                last_read(p, top->items[j]->access->memory) < last_read(p, store->access->memory))
+                after = j;
+        if (after == i) continue;
+        memmove(&top->items[i], &top->items[i + 1], (size_t)(after - i) * sizeof(Op *));
+        top->items[after] = store;
+        i--;
+    }
+}
+
 static void copy_ahead(Pipeliner *p, Builder *b, Trip trip, int lead) {
     FOR_EACH_OP (op, &p->body) step_of(p, op)->wanted = step_of(p, op)->copied;
     copy_for_trip(p, b, trip, false, lead);
@@ -300,6 +328,7 @@ static Op *pipeline_loop(Pipeliner *p, Builder *before) {
     Builder b = {p->kernel, &body, loop->span};
     take_landed(p, &b, lead);
     store_ahead(p, &b, trip_after(p, &b, loop, lead, true), true, lead);
+    if (versions == 1) refill_in_order(p, &body);
     fetch(p, &b, trip_after(p, &b, loop, lead + 1, true), true);
     fetch(p, &b, trip_after(p, &b, loop, 1, true), false);
     if (p->copies_any) {

@@ -123,6 +123,27 @@ START_TEST(no_barrier_keeps_an_operand_whole_in_registers) {
     }
 }
 
+// Only one version fits. The barrier for `hidden` frees the buffer of `a` and publishes that of
+// `b`.
+START_TEST(a_barrier_within_a_trip_also_serves_the_staging) {
+    Lowered l =
+        lower(chips[_i],
+              "kernel k(a: f16[N, 128], b: f16[N, 128], w: f16[128, 64], out z: f32[64, 128])\n"
+              "grid(g: 1) {\n"
+              "    let weights = w[:, :];\n"
+              "    var sum: f32[64, 128] = 0;\n"
+              "    for i in 0 .. N step 64 pipeline(2) {\n"
+              "        let late = b[i +: 64];\n"
+              "        shared hidden: f16[64, 64] = f16(a[i +: 64] @ weights);\n"
+              "        sum += hidden.T @ late;\n"
+              "    }\n"
+              "    z = sum;\n"
+              "}",
+              NULL);
+    ck_assert_int_eq(most_versions(l.kernel), 1);
+    ck_assert_int_eq(count_ops(&l, l.steady, OP_BARRIER), 2);
+}
+
 // Each of the inner loops needs three versions of 16 KiB.
 START_TEST(pipelines_within_one_loop_share_space) {
     Lowered l = lower(chips[1],
@@ -235,6 +256,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_depth_that_does_not_fit_is_lowered);
     tcase_add_test(tests, a_shared_tile_is_pipelined_like_any_other);
     tcase_add_test(tests, no_barrier_keeps_an_operand_whole_in_registers);
+    tcase_add_loop_test(tests, a_barrier_within_a_trip_also_serves_the_staging, 0, COUNT(chips));
     tcase_add_test(tests, buffers_reuse_space);
     tcase_add_test(tests, pipelines_within_one_loop_share_space);
     tcase_add_test(tests, an_overflow_lists_the_buffers);
