@@ -22,6 +22,9 @@ typedef struct {
 // Rewrites the kernel's body, so each variant needs its own Kernel. Both variants get the same
 // number of threads. False after an error.
 bool passes_run(Kernel *kernel, const PassOptions *options, Diagnostics *diags);
+// Its two halves. Only the first may refuse a kernel, and it settles the estimates and the LDS.
+bool passes_run_on_tiles(Kernel *kernel, const PassOptions *options, Diagnostics *diags);
+bool passes_run_on_threads(Kernel *kernel, const PassOptions *options, Diagnostics *diags);
 
 int pass_count(void);
 const char *pass_name(int index);

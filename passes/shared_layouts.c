@@ -85,8 +85,10 @@ typedef struct {
 
 static bool consider(Choice *choice, const SharedLayout *layout) {
     Cost cost = {0};
-    for (int i = 0; i < choice->accesses->count && i < MAX_JUDGED; i++)
+    for (int i = 0; i < choice->accesses->count && i < MAX_JUDGED; i++) {
         add_cost(&cost, choice->accesses->items[i], layout);
+        if (choice->best.bytes && cost.cycles > choice->cost.cycles) return false;
+    }
     bool better = cost.cycles < choice->cost.cycles ||
                   (cost.cycles == choice->cost.cycles && layout->bytes < choice->best.bytes);
     if (choice->best.bytes && !better) return false;

@@ -38,8 +38,11 @@ static void add_variant(const tilec_kernel *kernel, Kernel *ir, Variant variant,
         lowered->plan.fast[i] = ir->arguments.items[i].fast;
 }
 
+// A trial stops before the passes on threads, which only the winner needs.
+typedef enum { RUN_QUIETLY, RUN_WITH_DUMPS, RUN_ON_TRIAL } Run;
+
 static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                                  Variant variant, bool dumping, Lowered *lowered) {
+                                  Variant variant, Run run, Lowered *lowered) {
     Diagnostics diags = {.text.arena = arena};
     Kernel *ir = frontend_build(arena, &diags, kernel->program, kernel->outline, defines->items,
                                 defines->count);
@@ -52,10 +55,10 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
     PassOptions options = {.target = target,
                            .fast_variant = variant == VARIANT_FAST,
                            .fast_math = kernel->fast_math,
-                           .dump_after = dumping ? kernel->dump_after : NULL,
+                           .dump_after = run == RUN_WITH_DUMPS ? kernel->dump_after : NULL,
                            .dump = &dump,
                            .observer = kernel->observer};
-    bool done = passes_run(ir, &options, &diags);
+    bool done = (run == RUN_ON_TRIAL ? passes_run_on_tiles : passes_run)(ir, &options, &diags);
     device_report(kernel->device, TILEC_REPORT_DUMP, text_string(&dump));
     if (!done) return error_from_diagnostics(&diags);
     keep_new_warnings(&lowered->warnings, &diags);
@@ -63,28 +66,37 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
     return NULL;
 }
 
+static tilec_error *finish_winner(const tilec_kernel *kernel, Arena *arena, Lowered *lowered) {
+    Winner winner = lowered->winner;
+    lowered->winner.ir = NULL;
+    Diagnostics diags = {.text.arena = arena};
+    if (!passes_run_on_threads(winner.ir, &(PassOptions){0}, &diags))
+        return error_from_diagnostics(&diags);
+    text_printf(&lowered->warnings, "%s", winner.warnings);
+    add_variant(kernel, winner.ir, VARIANT_FAST, lowered);
+    return NULL;
+}
+
 // With the choices in lowered->plan.
 static tilec_error *lower_variants(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
-                                   unsigned variants, bool dumping, Lowered *lowered) {
+                                   unsigned variants, Run run, Lowered *lowered) {
     Defines all = defines_with_choices(arena, kernel, defines, &lowered->plan.choices);
     lowered->count = 0;
     lowered->warnings = (Text){.arena = arena};
     bool watched = kernel->dump_after || kernel->observer;
     if (variants >> VARIANT_FAST & 1 && lowered->winner.ir && !watched) {
-        text_printf(&lowered->warnings, "%s", lowered->winner.warnings);
-        add_variant(kernel, lowered->winner.ir, VARIANT_FAST, lowered);
+        TRY(finish_winner(kernel, arena, lowered));
         variants &= ~(1U << VARIANT_FAST);
     }
     for (Variant variant = 0; variant < VARIANT_COUNT; variant++)
-        if (variants >> variant & 1)
-            TRY(lower_variant(kernel, arena, &all, variant, dumping, lowered));
+        if (variants >> variant & 1) TRY(lower_variant(kernel, arena, &all, variant, run, lowered));
     return NULL;
 }
 
 tilec_error *translate_to_ir(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                              Variant variant, Kernel **ir) {
     Lowered lowered = {.warnings.arena = arena};
-    TRY(lower_variant(kernel, arena, defines, variant, false, &lowered));
+    TRY(lower_variant(kernel, arena, defines, variant, RUN_QUIETLY, &lowered));
     *ir = lowered.variants[0];
     return NULL;
 }
@@ -92,7 +104,7 @@ tilec_error *translate_to_ir(const tilec_kernel *kernel, Arena *arena, const Def
 tilec_error *translate_on_trial(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                                 Winner *trial) {
     Lowered lowered = {.warnings.arena = arena};
-    TRY(lower_variant(kernel, arena, defines, VARIANT_FAST, false, &lowered));
+    TRY(lower_variant(kernel, arena, defines, VARIANT_FAST, RUN_ON_TRIAL, &lowered));
     *trial = (Winner){lowered.variants[0], text_string(&lowered.warnings)};
     return NULL;
 }
@@ -107,7 +119,7 @@ static const Choices *saved_choices(const tilec_kernel *kernel, Arena *arena,
 static tilec_error *lower(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                           const Choices *saved, unsigned variants, Lowered *lowered) {
     TRY(choose(kernel, arena, defines, saved, &lowered->plan.choices, &lowered->winner));
-    return lower_variants(kernel, arena, defines, variants, true, lowered);
+    return lower_variants(kernel, arena, defines, variants, RUN_WITH_DUMPS, lowered);
 }
 
 static bool wants_lines(const tilec_kernel *kernel) {
@@ -247,7 +259,7 @@ tilec_error *translate_save_temps(const tilec_kernel *kernel, Arena *arena, cons
     Translation translation;
     TRY(translate_to_hip(kernel, arena, defines, variants, &translation));
     Lowered lowered = {.plan = translation.plan};
-    TRY(lower_variants(kernel, arena, defines, variants, false, &lowered));
+    TRY(lower_variants(kernel, arena, defines, variants, RUN_QUIETLY, &lowered));
     OutputFile files[STAGES] = {
         [IR].parts = {print_variants(arena, &lowered)}, [HIP].parts = {translation.source}};
     const char *symbol = codegen_symbol(arena, lowered.variants[0], kernel->device->target,

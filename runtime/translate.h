@@ -22,7 +22,7 @@ typedef struct {
 // Runs the passes with every set settled, and reports nothing.
 tilec_error *translate_to_ir(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                              Variant variant, Kernel **ir);
-// The same for the fast variant, keeping its warnings for later.
+// Only those on tiles, for the fast variant, keeping its warnings for later.
 tilec_error *translate_on_trial(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                                 Winner *trial);
 // `variants` has a bit for each Variant wanted.
