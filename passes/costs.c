@@ -59,7 +59,7 @@ double global_cost(const Family *family, Type tile, int contiguous, bool repeate
 static double cost_in_vectors(Type tile, int length) {
     int bytes = length * elem_bytes(tile.elem);
     // Less than a register at a time also costs its packing.
-    return (bytes < 4 ? 3.0 : bytes / 2.0) * type_registers(tile) / length;
+    return (bytes < 4 ? 4.0 : bytes / 2.0) * type_registers(tile) / length;
 }
 
 double lds_cost(Type tile, int inner) {

@@ -61,6 +61,15 @@ static int peak(const int *changes, int count) {
     return most;
 }
 
+// A sum that starts from a broadcast needs a real copy in each register, anew if the loop makes it.
+static int moves_for_accumulator(const Estimator *e, const Op *product) {
+    Op *start = product->args[2];
+    if (!start || start->code != OP_BROADCAST || splat_of(start) ||
+        place_of(&e->order, shape_source(start))->loop != place_of(&e->order, product)->loop)
+        return 0;
+    return type_registers(start->type) - type_registers(start->args[0]->type);
+}
+
 static double product_cycles(Estimator *e, const Op *op) {
     int steps = ceil_div(op->args[0]->type.shape[1], op->matrix->depth), words[2];
     for (int i = 0; i < 2; i++)
@@ -71,7 +80,8 @@ static double product_cycles(Estimator *e, const Op *op) {
     hold(e->registers, min_int(words[0], words[1]) + max_int(2 * fragment, 16) + masking, position,
          position);
     int sums = layout_size(e->kernel->target->family->accumulator, LEVEL_REGISTER);
-    return (double)type_registers(op->type) / sums * steps * op->matrix->cycles;
+    return (double)type_registers(op->type) / sums * steps * op->matrix->cycles +
+           moves_for_accumulator(e, op);
 }
 
 static Cycles relayout_cycles(Estimator *e, const Op *op) {
@@ -95,7 +105,10 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
     // What is parked is written once, before the loop.
     if (op->parked)
         cycles = fmin(lds_read_cost(family, op->type, 0), lds_read_cost(family, op->type, 1));
-    return (Cycles){.lds = cycles, .waiting = early ? SHARED_BARRIER_CYCLES : BARRIER_CYCLES};
+    if (!early) return (Cycles){.lds = cycles, .waiting = BARRIER_CYCLES};
+    // A vector rides on the barrier of the matrices that are staged with it.
+    bool rides = place->loop && type_unit_axes(op->type);
+    return (Cycles){.lds = cycles, .waiting = rides ? 0 : SHARED_BARRIER_CYCLES};
 }
 
 static Cycles access_cycles(const Estimator *e, const Op *op) {
@@ -111,8 +124,15 @@ static Cycles access_cycles(const Estimator *e, const Op *op) {
                     .waiting = BARRIER_CYCLES};
 }
 
+// Sums and comparisons of positions, which a loop's steady trips are mostly spared.
+static bool makes_mask(const Estimator *e, const Op *op) {
+    return (op->code == OP_ADD || op->code == OP_LT || op->code == OP_LE) &&
+           op->args[0]->type.elem == ELEM_I32 && e->values[op->id].computable;
+}
+
 static Cycles cycles_of(Estimator *e, const Op *op) {
     if (op->access) return access_cycles(e, op);
+    if (makes_mask(e, op)) return (Cycles){0};
     switch (op->code) {
     case OP_PRODUCT: return (Cycles){.alu = product_cycles(e, op)};
     case OP_RELAYOUT: return relayout_cycles(e, op);

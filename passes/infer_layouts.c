@@ -97,12 +97,15 @@ static int squarest(const Op *product, int waves) {
 // Every product alike: its waves along the lanes' axis, or in a square.
 static Plan uniform_plan(const Search *s, int waves, int lane_axis, bool square) {
     Plan plan = {waves, NEW_ARRAY(s->kernel->arena, ProductPlan, s->products.count)};
+    bool follows = true;
     for (int i = 0; i < s->products.count; i++) {
         const Op *product = s->products.items[i];
+        Arrangement along = arrange(product, waves, lane_axis, lane_axis, waves);
         Arrangement arrangement =
-            square ? arrange(product, waves, lane_axis, 0, squarest(product, waves))
-                   : arrange(product, waves, lane_axis, lane_axis, waves);
-        plan.products[i] = (ProductPlan){.arrangement = arrangement, .follows = true};
+            square ? arrange(product, waves, lane_axis, 0, squarest(product, waves)) : along;
+        // If the first is the same either way, following it would only repeat the other plan.
+        if (square && i == 0) follows = arrangement.waves[0] != along.waves[0];
+        plan.products[i] = (ProductPlan){.arrangement = arrangement, .follows = follows};
     }
     return plan;
 }

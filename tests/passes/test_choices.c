@@ -8,10 +8,10 @@
 static const struct {
     const char *chip, *program, *options, *tiles;
 } picks[] = {
-    {"gfx1100", "attention", "-DD=64", "-DBN=64"},
-    {"gfx1201", "attention", "-DD=64", "-DBN=64"},
-    {"gfx1100", "attention", "-DD=128", "-DBN=32"},
-    {"gfx1201", "attention", "-DD=128", "-DBN=64"},
+    {"gfx1100", "attention", "-DD=64", "-DBM=128 -DBN=64"},
+    {"gfx1201", "attention", "-DD=64", "-DBM=128 -DBN=64"},
+    {"gfx1100", "attention", "-DD=128", "-DBM=128 -DBN=32"},
+    {"gfx1201", "attention", "-DD=128", "-DBM=128 -DBN=64"},
     {"gfx1201", "fmha/forward", "-DD=64", "-DBN=64"},
     {"gfx1100", "fmha/backward_dq", "-DD=128", "-DBN=32"},
     {"gfx1201", "fmha/backward_dq", "-DD=128", "-DBN=32"},
@@ -33,6 +33,23 @@ START_TEST(the_estimate_picks_the_known_best) {
     ck_assert_msg(strcmp(chosen, ir_of(_i, picks[_i].tiles)) == 0, "%s %s on %s no longer takes %s",
                   picks[_i].program, picks[_i].options, picks[_i].chip, picks[_i].tiles);
     assert_contains(chosen, " threads(256) ");
+}
+
+START_TEST(shipped_results_shorten_the_causal_tile) {
+    const char *options = "--fast-math --variant=fast -DCAUSAL=true";
+    const char *file = "examples/attention.tile";
+    const char *shorter = test_format("%s -DBM=64 -DBN=64", options);
+    const char *chosen = emit(compile("gfx1100", file, options), "ir", NULL);
+    ck_assert(strcmp(chosen, emit(compile("gfx1100", file, shorter), "ir", NULL)) == 0);
+}
+
+// With the scores the other way round, which costs about the same, each would be written alone.
+START_TEST(waves_exchange_their_products_in_vectors) {
+    Compiled *kernel = compile("gfx1100", "examples/fmha/backward_dkdv.tile",
+                               "--fast-math --variant=fast --no-sanitize -DD=128");
+    const char *assembly = emit(kernel, "asm", NULL);
+    assert_contains(assembly, "ds_store_b128");
+    ck_assert_ptr_null(strstr(assembly, "ds_store_b16"));
 }
 
 // The plan with two waves looks cheapest, but loads the 40 columns of `v` two bytes at a time.
@@ -59,6 +76,8 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("passes/choices");
     TCase *tests = tcase_create("choices");
     tcase_add_loop_test(tests, the_estimate_picks_the_known_best, 0, COUNT(picks));
+    tcase_add_test(tests, shipped_results_shorten_the_causal_tile);
+    tcase_add_test(tests, waves_exchange_their_products_in_vectors);
     tcase_add_test(tests, narrow_accesses_are_not_left_to_spill);
     suite_add_tcase(suite, tests);
     return suite;
