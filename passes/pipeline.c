@@ -218,6 +218,13 @@ static int last_read(const Pipeliner *p, const Memory *buffer) {
     return at;
 }
 
+static bool exchanges_within_trip(const Pipeliner *p) {
+    FOR_EACH_OP (op, &p->body) {
+        if (op->code == OP_STORE && is_buffer_access(op) && !step_of(p, op)->staged) return true;
+    }
+    return false;
+}
+
 // Buffers are refilled in the order in which a trip is done with them. A barrier within the trip
 // then frees the first and publishes the last, so the stores need one amid them, not two around.
 static void refill_in_order(const Pipeliner *p, Block *top) {
@@ -328,7 +335,7 @@ static Op *pipeline_loop(Pipeliner *p, Builder *before) {
     Builder b = {p->kernel, &body, loop->span};
     take_landed(p, &b, lead);
     store_ahead(p, &b, trip_after(p, &b, loop, lead, true), true, lead);
-    if (versions == 1) refill_in_order(p, &body);
+    if (versions == 1 && exchanges_within_trip(p)) refill_in_order(p, &body);
     fetch(p, &b, trip_after(p, &b, loop, lead + 1, true), true);
     fetch(p, &b, trip_after(p, &b, loop, 1, true), false);
     if (p->copies_any) {
