@@ -21,7 +21,7 @@ SUITE_SOURCES := $(wildcard tests/*/test_*.c)
 
 objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(GRAMMARS))
-BUNDLED := $(wildcard examples/fmha/*.tile examples/fmha/common/*.tile)
+BUNDLED := $(wildcard examples/fmha/*.tile examples/fmha/*.defaults.json examples/fmha/common/*.tile)
 GENERATED := $(patsubst %,$(BUILD)/%.inc,$(EMBEDDED) $(BUNDLED) cli/header_support.h) $(if $(wildcard frontend/parser.y),$(BUILD)/frontend/parser.h)
 SUITES := $(SUITE_SOURCES:%.c=$(BUILD)/%)
 INTERNAL := $(BUILD)/libinternal.a

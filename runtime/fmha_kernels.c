@@ -27,6 +27,9 @@ static const char backward_dq[] = {
 static const char backward_dkdv[] = {
 #include "examples/fmha/backward_dkdv.tile.inc"
     0};
+static const char backward_dkdv_defaults[] = {
+#include "examples/fmha/backward_dkdv.defaults.json.inc"
+    0};
 static const char backward_finish[] = {
 #include "examples/fmha/backward_finish.tile.inc"
     0};
@@ -67,6 +70,7 @@ static const Source bundle[] = {
     BUNDLED("common/", scores),
     BUNDLED("common/", sequences),
     BUNDLED("common/", softmax),
+    {"fmha/backward_dkdv.defaults.json", backward_dkdv_defaults, sizeof backward_dkdv_defaults - 1},
     {0},
 };
 

@@ -118,6 +118,15 @@ static tilec_error *check_program(const tilec_kernel *kernel) {
     return error;
 }
 
+static void find_bundled_defaults(Arena *arena, const Opening *opening) {
+    const char *path = defaults_path_beside(arena, opening->path);
+    for (const Source *file = opening->bundle; file->path; file++) {
+        if (strcmp(file->path, path) != 0) continue;
+        opening->kernel->defaults_path = path;
+        opening->kernel->defaults = (Bytes){file->text, file->length};
+    }
+}
+
 static tilec_error *read_program(Arena *arena, void *context) {
     Opening *opening = context;
     tilec_kernel *kernel = opening->kernel;
@@ -129,6 +138,7 @@ static tilec_error *read_program(Arena *arena, void *context) {
         if (!kernel->tuning_path) kernel->tuning_path = tuning_path_beside(arena, opening->path);
         kernel->defaults_path = defaults_path_beside(arena, opening->path);
     }
+    if (opening->bundle) find_bundled_defaults(arena, opening);
 
     Diagnostics diags = {.text.arena = arena};
     size_t length = opening->source ? strlen(opening->source) : 0;

@@ -62,6 +62,7 @@ struct tilec_kernel {
     const char *tuning_path;   // or NULL
     bool tuning_named;         // by an option, so it should exist
     const char *defaults_path; // or NULL
+    Bytes defaults;            // that file's text, if it is bundled
 
     const struct PassObserver *observer; // or NULL
 

@@ -53,13 +53,8 @@ static tilec_error *check_contents(const char *path, const json_t *root) {
     return NULL;
 }
 
-// *root stays NULL if there is no such file and it is not `needed`.
-static tilec_error *read_file(Arena *arena, const char *path, bool needed, json_t **root) {
+static tilec_error *parse_results(const char *path, Bytes text, json_t **root) {
     *root = NULL;
-    Bytes text;
-    if (!file_read(arena, path, LONGEST_FILE, &text))
-        return !needed && (errno == ENOENT || errno == ENOTDIR) ? NULL
-                                                                : error_from_file("read", path);
     json_error_t why;
     json_t *parsed = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &why);
     if (!parsed)
@@ -71,6 +66,16 @@ static tilec_error *read_file(Arena *arena, const char *path, bool needed, json_
     else
         *root = parsed;
     return error;
+}
+
+// *root stays NULL if there is no such file and it is not `needed`.
+static tilec_error *read_file(Arena *arena, const char *path, bool needed, json_t **root) {
+    *root = NULL;
+    Bytes text;
+    if (!file_read(arena, path, LONGEST_FILE, &text))
+        return !needed && (errno == ENOENT || errno == ENOTDIR) ? NULL
+                                                                : error_from_file("read", path);
+    return parse_results(path, text, root);
 }
 
 // Every parameter's value, so that a default, a -D and a tensor that say the same are the same.
@@ -134,7 +139,9 @@ static bool find_in_file(const tilec_kernel *kernel, Arena *arena, const char *p
                          const Defines *defines, Choices *choices) {
     if (!path) return false;
     json_t *root;
-    tilec_error *error = read_file(arena, path, needed, &root);
+    bool bundled = path == kernel->defaults_path && kernel->defaults.data;
+    tilec_error *error = bundled ? parse_results(path, kernel->defaults, &root)
+                                 : read_file(arena, path, needed, &root);
     const json_t *results = json_object_get(root, "results");
     if (!error) error = check_kernel_names(kernel, arena, path, results);
     if (error) {

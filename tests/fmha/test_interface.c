@@ -1,7 +1,10 @@
 // What tilec_fmha_* promise besides their numbers.
+#include "runtime/fmha_kernels.h"
 #include "tests/fmha/scenario.h"
 
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define SMALL_TILES .tile_queries = 16, .tile_keys = 16
 
@@ -195,6 +198,24 @@ START_TEST(the_example_runs_anywhere) {
     assert_contains(outcome.output, "on hip:0");
 }
 
+static char *causal_dkdv_ir(tilec_device *device, int tile_queries, int tile_keys) {
+    tilec_kernel *kernel;
+    char *ir;
+    FmhaChoice choice = {FMHA_CAUSAL, tile_queries, tile_keys, true};
+    ck_assert_ptr_null(fmha_kernel(device, FMHA_BACKWARD_DKDV, choice, &kernel));
+    ck_assert_ptr_null(tilec_emit(kernel, "ir", &ir, NULL));
+    return ir;
+}
+
+// The estimate alone takes 32 queries and 128 keys.
+START_TEST(the_library_carries_its_tuned_results) {
+    tilec_device *device = open_attention_device("gfx1100");
+    char *chosen = causal_dkdv_ir(device, 0, 0), *tuned = causal_dkdv_ir(device, 16, 32);
+    ck_assert(strcmp(chosen, tuned) == 0);
+    free(chosen);
+    free(tuned);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("fmha/interface");
     TCase *tests = tcase_create("interface");
@@ -206,6 +227,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, dropout_follows_the_seed_and_the_offset);
     tcase_add_test(tests, gradients_do_not_depend_on_the_order_of_waves);
     tcase_add_test(tests, threads_share_a_device);
+    if (!test_gpu()) tcase_add_test(tests, the_library_carries_its_tuned_results);
     if (!test_gpu()) tcase_add_test(tests, the_example_runs_anywhere);
     suite_add_tcase(suite, tests);
     return suite;
