@@ -6,6 +6,8 @@
 #include "passes/rewrite.h"
 #include "support/basics.h"
 
+#include <string.h>
+
 // Rounds in which a variable may take its layout from what is assigned to it.
 enum { VARIABLE_ROUNDS = 4 };
 
@@ -27,7 +29,7 @@ typedef struct {
 
     const Layout *operands[2]; // a product's
     bool parked[2];
-    int lane_axis;
+    Arrangement arrangement;
     Demand *demands;
     Op *made; // a scalar's or a statement's
 } Node;
@@ -86,6 +88,7 @@ static void anchor_product(const Assigner *a, const Op *op, const ProductPlan *p
         arrangement.waves[1 - side] =
             waves_that_fit(op, 1 - side, a->plan->waves / arrangement.waves[side]);
     }
+    if (node->anchor && memcmp(&arrangement, &node->arrangement, sizeof arrangement) == 0) return;
     const Layout *layouts[3];
     product_layouts(a->arena, a->family, op, arrangement, a->plan->waves, layouts);
     const Op *loop = place_of(a->order, op)->loop;
@@ -95,7 +98,7 @@ static void anchor_product(const Assigner *a, const Op *op, const ProductPlan *p
             plan->parked[side] && loop && !order_inside(a->order, op->args[side], loop);
     }
     node->anchor = layouts[2];
-    node->lane_axis = arrangement.lane_axis;
+    node->arrangement = arrangement;
 }
 
 static Type with_extent(Type type, int axis, int size) {
@@ -409,7 +412,7 @@ static Op *make(const Assigner *a, Builder *b, const Op *op, const Layout *layou
     copy->type = type;
     for (int i = 0; i < op->arg_count; i++) copy->args[i] = made_operand(a, op, i, layout);
     if (op->code != OP_PRODUCT) return copy;
-    copy->axis = node->lane_axis;
+    copy->axis = node->arrangement.lane_axis;
     for (int side = 0; side < 2; side++) {
         Op *waiting = copy->args[side];
         if (node->parked[side]) copy->args[side] = relayout(b, waiting, node->operands[side]);

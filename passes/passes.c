@@ -57,10 +57,16 @@ static bool check_after(const char *name, IrStage stage, const Kernel *kernel,
     return !flaw || diag_internal(diags, name, "%s", flaw);
 }
 
-static bool run_half(bool on_threads, Kernel *kernel, const PassOptions *options,
-                     Diagnostics *diags) {
+bool passes_run_stages(Kernel *kernel, const PassOptions *options, IrStage first, IrStage last,
+                       Diagnostics *diags) {
+    if (first == IR_TILES) {
+        kernel->target = options->target;
+        kernel->fast_variant = options->fast_variant;
+        kernel->fast_math = options->fast_math;
+        if (!check_after("frontend", IR_TILES, kernel, options, diags)) return false;
+    }
     for (int i = 0; i < COUNT(passes); i++) {
-        if ((passes[i].leaves == IR_THREADS) != on_threads) continue;
+        if (passes[i].leaves < first || passes[i].leaves > last) continue;
         if (!passes[i].run(kernel, diags) ||
             !check_after(passes[i].name, passes[i].leaves, kernel, options, diags))
             return false;
@@ -68,19 +74,6 @@ static bool run_half(bool on_threads, Kernel *kernel, const PassOptions *options
     return true;
 }
 
-bool passes_run_on_tiles(Kernel *kernel, const PassOptions *options, Diagnostics *diags) {
-    kernel->target = options->target;
-    kernel->fast_variant = options->fast_variant;
-    kernel->fast_math = options->fast_math;
-    return check_after("frontend", IR_TILES, kernel, options, diags) &&
-           run_half(false, kernel, options, diags);
-}
-
-bool passes_run_on_threads(Kernel *kernel, const PassOptions *options, Diagnostics *diags) {
-    return run_half(true, kernel, options, diags);
-}
-
 bool passes_run(Kernel *kernel, const PassOptions *options, Diagnostics *diags) {
-    return passes_run_on_tiles(kernel, options, diags) &&
-           passes_run_on_threads(kernel, options, diags);
+    return passes_run_stages(kernel, options, IR_TILES, IR_THREADS, diags);
 }

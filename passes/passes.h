@@ -22,9 +22,10 @@ typedef struct {
 // Rewrites the kernel's body, so each variant needs its own Kernel. Both variants get the same
 // number of threads. False after an error.
 bool passes_run(Kernel *kernel, const PassOptions *options, Diagnostics *diags);
-// Its two halves. Only the first may refuse a kernel, and it settles the estimates and the LDS.
-bool passes_run_on_tiles(Kernel *kernel, const PassOptions *options, Diagnostics *diags);
-bool passes_run_on_threads(Kernel *kernel, const PassOptions *options, Diagnostics *diags);
+// Only the passes that leave those stages. The estimates are known at IR_LAID_OUT, and the LDS at
+// IR_STAGED; no later pass may refuse a kernel.
+bool passes_run_stages(Kernel *kernel, const PassOptions *options, IrStage first, IrStage last,
+                       Diagnostics *diags);
 
 int pass_count(void);
 const char *pass_name(int index);

@@ -78,6 +78,10 @@ typedef struct {
     VEC(Choices) tried;
 } Search;
 
+static bool is_best(const Search *search, const Kernel *ir) {
+    return !search->winner.ir || is_cheaper(cost_of(ir), search->cost);
+}
+
 // Keeps `choices` if they compile and are the best so far. A refusal is no error.
 // The general variant has the same tiles and buffers, so it is not tried.
 static tilec_error *consider(Search *search, Choices choices) {
@@ -88,14 +92,15 @@ static tilec_error *consider(Search *search, Choices choices) {
     Defines all = defines_with_choices(scratch, search->kernel, search->defines, &choices);
     Winner trial;
     tilec_error *error = translate_on_trial(search->kernel, scratch, &all, &trial);
-    Cost cost = error ? (Cost){0} : cost_of(trial.ir);
-    bool wins = !error && (!search->winner.ir || is_cheaper(cost, search->cost));
+    // Its buffers can only add to the cost, so one that is behind already needs none.
+    if (!error && is_best(search, trial.ir)) error = translate_further(scratch, &trial, IR_STAGED);
+    bool wins = !error && is_best(search, trial.ir);
     arena_free(wins ? search->winners_arena : scratch);
     if (wins) {
         search->best = choices;
         search->winner = trial;
         search->winners_arena = scratch;
-        search->cost = cost;
+        search->cost = cost_of(trial.ir);
     }
     if (!error || tilec_error_get_kind(error) != TILEC_ERROR_PROGRAM) return error;
     tilec_error_free(error);

@@ -28,7 +28,7 @@ Defines defines_with_choices(Arena *arena, const tilec_kernel *kernel, const Def
 // Counts through every combination, the last set fastest. False once it is back at the first.
 bool next_choices(const Sets *sets, Choices *choices);
 
-// The fast variant after the passes on tiles. `ir` is NULL where there was nothing to choose.
+// The fast variant at IR_STAGED. `ir` is NULL where there was nothing to choose.
 typedef struct {
     Kernel *ir;
     const char *warnings;

@@ -38,7 +38,7 @@ static void add_variant(const tilec_kernel *kernel, Kernel *ir, Variant variant,
         lowered->plan.fast[i] = ir->arguments.items[i].fast;
 }
 
-// A trial stops before the passes on threads, which only the winner needs.
+// A trial stops once it has its estimate.
 typedef enum { RUN_QUIETLY, RUN_WITH_DUMPS, RUN_ON_TRIAL } Run;
 
 static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
@@ -58,22 +58,12 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
                            .dump_after = run == RUN_WITH_DUMPS ? kernel->dump_after : NULL,
                            .dump = &dump,
                            .observer = kernel->observer};
-    bool done = (run == RUN_ON_TRIAL ? passes_run_on_tiles : passes_run)(ir, &options, &diags);
+    IrStage last = run == RUN_ON_TRIAL ? IR_LAID_OUT : IR_THREADS;
+    bool done = passes_run_stages(ir, &options, IR_TILES, last, &diags);
     device_report(kernel->device, TILEC_REPORT_DUMP, text_string(&dump));
     if (!done) return error_from_diagnostics(&diags);
     keep_new_warnings(&lowered->warnings, &diags);
     add_variant(kernel, ir, variant, lowered);
-    return NULL;
-}
-
-static tilec_error *finish_winner(const tilec_kernel *kernel, Arena *arena, Lowered *lowered) {
-    Winner winner = lowered->winner;
-    lowered->winner.ir = NULL;
-    Diagnostics diags = {.text.arena = arena};
-    if (!passes_run_on_threads(winner.ir, &(PassOptions){0}, &diags))
-        return error_from_diagnostics(&diags);
-    text_printf(&lowered->warnings, "%s", winner.warnings);
-    add_variant(kernel, winner.ir, VARIANT_FAST, lowered);
     return NULL;
 }
 
@@ -85,7 +75,10 @@ static tilec_error *lower_variants(const tilec_kernel *kernel, Arena *arena, con
     lowered->warnings = (Text){.arena = arena};
     bool watched = kernel->dump_after || kernel->observer;
     if (variants >> VARIANT_FAST & 1 && lowered->winner.ir && !watched) {
-        TRY(finish_winner(kernel, arena, lowered));
+        TRY(translate_further(arena, &lowered->winner, IR_THREADS));
+        text_printf(&lowered->warnings, "%s", lowered->winner.warnings);
+        add_variant(kernel, lowered->winner.ir, VARIANT_FAST, lowered);
+        lowered->winner.ir = NULL;
         variants &= ~(1U << VARIANT_FAST);
     }
     for (Variant variant = 0; variant < VARIANT_COUNT; variant++)
@@ -106,6 +99,14 @@ tilec_error *translate_on_trial(const tilec_kernel *kernel, Arena *arena, const 
     Lowered lowered = {.warnings.arena = arena};
     TRY(lower_variant(kernel, arena, defines, VARIANT_FAST, RUN_ON_TRIAL, &lowered));
     *trial = (Winner){lowered.variants[0], text_string(&lowered.warnings)};
+    return NULL;
+}
+
+tilec_error *translate_further(Arena *arena, Winner *trial, IrStage stage) {
+    Diagnostics diags = {.text.arena = arena};
+    if (!passes_run_stages(trial->ir, &(PassOptions){0}, stage, stage, &diags))
+        return error_from_diagnostics(&diags);
+    trial->warnings = arena_printf(arena, "%s%s", trial->warnings, text_string(&diags.text));
     return NULL;
 }
 

@@ -3,6 +3,7 @@
 #ifndef TILEC_RUNTIME_TRANSLATE_H
 #define TILEC_RUNTIME_TRANSLATE_H
 
+#include "ir/verify.h"
 #include "runtime/choices.h"
 
 // What a launch needs to know of the passes' work.
@@ -22,9 +23,11 @@ typedef struct {
 // Runs the passes with every set settled, and reports nothing.
 tilec_error *translate_to_ir(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                              Variant variant, Kernel **ir);
-// Only those on tiles, for the fast variant, keeping its warnings for later.
+// The same for the fast variant as far as IR_LAID_OUT, keeping its warnings for later.
 tilec_error *translate_on_trial(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                                 Winner *trial);
+// Takes a trial through the stage that is next.
+tilec_error *translate_further(Arena *arena, Winner *trial, IrStage stage);
 // `variants` has a bit for each Variant wanted.
 tilec_error *translate_to_hip(const tilec_kernel *kernel, Arena *arena, const Defines *defines,
                               unsigned variants, Translation *translation);
