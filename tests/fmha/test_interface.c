@@ -214,6 +214,7 @@ START_TEST(the_library_carries_its_tuned_results) {
     ck_assert(strcmp(chosen, tuned) == 0);
     free(chosen);
     free(tuned);
+    tilec_device_close(device);
 }
 
 Suite *test_suite(void) {
