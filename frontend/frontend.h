@@ -15,6 +15,8 @@ const Program *frontend_parse(Arena *arena, Diagnostics *diags, const char *path
 // The file system is never read.
 const Program *frontend_parse_bundled(Arena *arena, Diagnostics *diags, const Source *bundle,
                                       const char *path);
+// NULL if it has no such file.
+const Source *bundle_find(const Source *bundle, const char *path);
 
 // The file itself, then each import.
 int program_source_count(const Program *program);

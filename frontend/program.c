@@ -32,13 +32,18 @@ static File *note_file(Loader *loader, const struct stat *status) {
     return file;
 }
 
+const Source *bundle_find(const Source *bundle, const char *path) {
+    for (const Source *file = bundle; file->path; file++)
+        if (strcmp(file->path, path) == 0) return file;
+    return NULL;
+}
+
 // A bundled file's place in the bundle serves as its inode.
 static bool file_exists(const Loader *loader, const char *path, struct stat *status) {
     if (!loader->bundle) return stat(path, status) == 0;
-    *status = (struct stat){.st_mode = S_IFREG};
-    for (const Source *file = loader->bundle; file->path; file++, status->st_ino++)
-        if (strcmp(file->path, path) == 0) return true;
-    return false;
+    const Source *file = bundle_find(loader->bundle, path);
+    *status = (struct stat){.st_mode = S_IFREG, .st_ino = file ? file - loader->bundle : 0};
+    return file != NULL;
 }
 
 static const char *find_import(Loader *loader, const Expr *import, struct stat *status) {
@@ -186,8 +191,8 @@ const Program *frontend_parse(Arena *arena, Diagnostics *diags, const char *path
 const Program *frontend_parse_bundled(Arena *arena, Diagnostics *diags, const Source *bundle,
                                       const char *path) {
     Loader loader = {.arena = arena, .diags = diags, .bundle = bundle};
-    struct stat status;
-    if (file_exists(&loader, path, &status)) return load_program(&loader, &bundle[status.st_ino]);
+    const Source *source = bundle_find(bundle, path);
+    if (source) return load_program(&loader, source);
     diag_error(diags, (Span){0}, "cannot find '%s'", path);
     return NULL;
 }

@@ -120,11 +120,10 @@ static tilec_error *check_program(const tilec_kernel *kernel) {
 
 static void find_bundled_defaults(Arena *arena, const Opening *opening) {
     const char *path = defaults_path_beside(arena, opening->path);
-    for (const Source *file = opening->bundle; file->path; file++) {
-        if (strcmp(file->path, path) != 0) continue;
-        opening->kernel->defaults_path = path;
-        opening->kernel->defaults = (Bytes){file->text, file->length};
-    }
+    const Source *file = bundle_find(opening->bundle, path);
+    if (!file) return;
+    opening->kernel->defaults_path = path;
+    opening->kernel->defaults = (Bytes){file->text, file->length};
 }
 
 static tilec_error *read_program(Arena *arena, void *context) {

@@ -78,7 +78,6 @@ static tilec_error *lower_variants(const tilec_kernel *kernel, Arena *arena, con
         TRY(translate_further(arena, &lowered->winner, IR_THREADS));
         text_printf(&lowered->warnings, "%s", lowered->winner.warnings);
         add_variant(kernel, lowered->winner.ir, VARIANT_FAST, lowered);
-        lowered->winner.ir = NULL;
         variants &= ~(1U << VARIANT_FAST);
     }
     for (Variant variant = 0; variant < VARIANT_COUNT; variant++)

@@ -202,8 +202,8 @@ static char *causal_dkdv_ir(tilec_device *device, int tile_queries, int tile_key
     tilec_kernel *kernel;
     char *ir;
     FmhaChoice choice = {FMHA_CAUSAL, tile_queries, tile_keys, true};
-    ck_assert_ptr_null(fmha_kernel(device, FMHA_BACKWARD_DKDV, choice, &kernel));
-    ck_assert_ptr_null(tilec_emit(kernel, "ir", &ir, NULL));
+    assert_ok(fmha_kernel(device, FMHA_BACKWARD_DKDV, choice, &kernel));
+    assert_ok(tilec_emit(kernel, "ir", &ir, NULL));
     return ir;
 }
 
