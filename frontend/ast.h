@@ -53,7 +53,7 @@ typedef enum {
     EXPR_MEMBER,   // left.symbol
     EXPR_LIST,     // [right...]
     EXPR_LABELLED, // symbol = left in a call, symbol: left in a grid
-    EXPR_CLAUSE,   // symbol(right...), such as threads(128)
+    EXPR_CLAUSE,   // symbol(right...), such as threads(128); a loop's may have no operand
     // Only as an index.
     EXPR_WHOLE, // :
     EXPR_SLICE, // left +: right
@@ -83,6 +83,7 @@ typedef enum {
     STMT_IF,     // values body otherwise
     STMT_BLOCK,  // body
     STMT_BREAK,
+    STMT_CONTINUE,
     STMT_RETURN,  // values
     STMT_REQUIRE, // values: the condition, and perhaps a message
 } StmtKind;

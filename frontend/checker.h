@@ -16,10 +16,7 @@ typedef struct {
     int hidden; // what Checker.innermost held before
 } Binding;
 
-typedef struct Loop {
-    struct Loop *outer;
-    bool has_break, has_return;
-} Loop;
+typedef struct Loop Loop;
 
 // A `return` in a function: it ends `block`.
 typedef struct {
@@ -128,6 +125,13 @@ void match_clauses(Checker *c, const Expr *first, const char *const *names, int 
                    const Expr **found);
 // The integer in a clause such as threads(128), or `absent`.
 int clause_integer(Checker *c, const Expr *clause, int low, int high, int absent);
+
+// ---- control.c
+// A branch, a loop or a jump. False if control cannot reach the next statement. After a branch with
+// a `continue`, Checker.b is left in a block that runs only if that was not taken.
+bool check_control(Checker *c, const Stmt *stmt);
+// Notes a function's `return`. Is it in a loop of the IR?
+bool leave_loops(Checker *c);
 
 // ---- parameters.c
 void check_parameters(Checker *c, const KernelSyntax *kernel, const Define *defines, int count);

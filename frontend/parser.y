@@ -51,10 +51,11 @@ static void yyerror(const Span *span, Parser *parser, const char *message) {
 %token KERNEL "'kernel'" LET "'let'" REQUIRE "'require'" RETURN "'return'" SHARED "'shared'"
 %token VAR "'var'" WHILE "'while'"
 %token RANGE "'..'" SLICE "'+:'" SHL SHR EQ NE LE GE BOTH EITHER
-%token <const Symbol *> NAME "a name"
+%token <const Symbol *> NAME "a name" FLAG /* a name that is also a loop's clause by itself */
 %token <Expr *> NUMBER "a number" TEXT "text in quotes"
 %token <Operator> UPDATE "'+='"
 
+%type <const Symbol *> word
 %type <Expr *> expr postfix primary name simple index call_argument clause_argument clause
 %type <Expr *> annotation initial condition
 %type <ExprList> exprs names simples indices call_arguments some_call_arguments
@@ -86,8 +87,8 @@ file: %empty
 
 item: IMPORT TEXT ';' { PUSH(parser->arena, parser->imports, $2); }
     | let { PUSH(parser->arena, parser->constants, $1); }
-    | FN NAME '(' function_parameters ')' block { parser_function(parser, @2, $2, $4.first, $6); }
-    | KERNEL NAME parameters '(' arguments ')' clauses block {
+    | FN word '(' function_parameters ')' block { parser_function(parser, @2, $2, $4.first, $6); }
+    | KERNEL word parameters '(' arguments ')' clauses block {
           parser_kernel(parser, (KernelSyntax){.symbol = $2, .span = @2, .parameters = $3.first,
                                                .arguments = $5.first, .clauses = $7.first,
                                                .body = $8});
@@ -102,7 +103,7 @@ some_function_parameters
     : function_parameter { $$ = (DeclarationList){$1, $1}; }
     | some_function_parameters ',' function_parameter { $$ = $1; LIST_APPEND($$, $3); }
     ;
-function_parameter: NAME initial { $$ = parser_declaration(parser, @1, $1, $2); };
+function_parameter: word initial { $$ = parser_declaration(parser, @1, $1, $2); };
 
 parameters
     : %empty { $$ = (DeclarationList){0}; }
@@ -114,9 +115,9 @@ some_parameters
     | some_parameters ',' parameter { $$ = $1; LIST_APPEND($$, $3); }
     ;
 parameter
-    : NAME { $$ = parser_declaration(parser, @1, $1, NULL); }
-    | NAME '=' simple { $$ = parser_declaration(parser, @1, $1, $3); }
-    | NAME NAME '{' simples comma '}' {
+    : word { $$ = parser_declaration(parser, @1, $1, NULL); }
+    | word '=' simple { $$ = parser_declaration(parser, @1, $1, $3); }
+    | word word '{' simples comma '}' {
           parser_expect_word(parser, @2, $2, "in");
           $$ = parser_declaration(parser, @1, $1, $4.first);
           $$->is_set = true;
@@ -138,11 +139,11 @@ some_arguments
     | some_arguments ',' argument { $$ = $1; LIST_APPEND($$, $3); }
     ;
 argument
-    : NAME ':' postfix condition {
+    : word ':' postfix condition {
           $$ = parser_declaration(parser, @1, $1, NULL);
           $$->type = $3, $$->condition = $4;
       }
-    | NAME NAME ':' postfix condition {
+    | word word ':' postfix condition {
           $$ = parser_declaration(parser, @2, $2, NULL);
           $$->mode = parser_mode(parser, @1, $1), $$->type = $4, $$->condition = $5;
       }
@@ -150,12 +151,12 @@ argument
 condition: %empty { $$ = NULL; } | IF expr { $$ = $2; };
 
 clauses: %empty { $$ = (ExprList){0}; } | clauses clause { $$ = $1; LIST_APPEND($$, $2); };
-clause: NAME '(' clause_arguments comma ')' { $$ = NAMED(CLAUSE, @1, $1, NULL); $$->right = $3.first; };
+clause: word '(' clause_arguments comma ')' { $$ = NAMED(CLAUSE, @1, $1, NULL); $$->right = $3.first; };
 clause_arguments
     : clause_argument { $$ = (ExprList){$1, $1}; }
     | clause_arguments ',' clause_argument { $$ = $1; LIST_APPEND($$, $3); }
     ;
-clause_argument: expr | NAME ':' expr { $$ = NAMED(LABELLED, @1, $1, $3); };
+clause_argument: expr | word ':' expr { $$ = NAMED(LABELLED, @1, $1, $3); };
 /* `step s` and `pipeline(n)` alike. */
 loop_clauses
     : %empty { $$ = (ExprList){0}; }
@@ -163,6 +164,7 @@ loop_clauses
           $$ = $1;
           LIST_APPEND($$, NAMED(CLAUSE, @2, $2, NULL))->right = $3;
       }
+    | loop_clauses FLAG { $$ = $1; LIST_APPEND($$, NAMED(CLAUSE, @2, $2, NULL)); }
     ;
 
 block: '{' statements '}' { $$ = $2.first; } | '{' statements error '}' { $$ = NULL; };
@@ -183,8 +185,8 @@ statement
       }
     | exprs '=' exprs ';' { $$ = parser_assignment(parser, @$, OPERATOR_NONE, $1.first, $3.first); }
     | expr UPDATE expr ';' { $$ = parser_assignment(parser, @$, $2, $1, $3); }
-    | expr ';' { $$ = STMT(CALL, @$, NULL, $1); }
-    | FOR name NAME expr RANGE expr loop_clauses block {
+    | expr ';' { $$ = parser_lone_expression(parser, @$, $1); }
+    | FOR name word expr RANGE expr loop_clauses block {
           parser_expect_word(parser, @3, $3, "in");
           $4->next = $6;
           $$ = STMT(FOR, span_join(@1, @6), $2, $4);
@@ -240,7 +242,7 @@ postfix
     : primary
     | postfix '(' call_arguments ')' { $$ = EXPR(CALL, @$, $1, $3.first); }
     | postfix '[' indices comma ']' { $$ = EXPR(INDEX, @$, $1, $3.first); }
-    | postfix '.' NAME { $$ = NAMED(MEMBER, @$, $3, $1); }
+    | postfix '.' word { $$ = NAMED(MEMBER, @$, $3, $1); }
     ;
 primary
     : NUMBER
@@ -250,14 +252,15 @@ primary
     | '(' expr ',' exprs ')' { $2->next = $4.first; $$ = EXPR(LIST, @$, NULL, $2); }
     | '[' exprs comma ']' { $$ = EXPR(LIST, @$, NULL, $2.first); }
     ;
-name: NAME { $$ = NAMED(NAME, @1, $1, NULL); };
+word: NAME | FLAG;
+name: word { $$ = NAMED(NAME, @1, $1, NULL); };
 
 call_arguments: %empty { $$ = (ExprList){0}; } | some_call_arguments comma;
 some_call_arguments
     : call_argument { $$ = (ExprList){$1, $1}; }
     | some_call_arguments ',' call_argument { $$ = $1; LIST_APPEND($$, $3); }
     ;
-call_argument: expr | NAME '=' expr { $$ = NAMED(LABELLED, @$, $1, $3); };
+call_argument: expr | word '=' expr { $$ = NAMED(LABELLED, @$, $1, $3); };
 
 indices: index { $$ = (ExprList){$1, $1}; } | indices ',' index { $$ = $1; LIST_APPEND($$, $3); };
 index
@@ -289,7 +292,7 @@ static const char *describe_expected(const yypcontext_t *context, Parser *parser
     bool after_operand = may[YYTRANSLATE('.')];
     int shown = 0;
     for (int i = 0; i < count; i++)
-        if (!after_operand || strstr(closers, yysymbol_name(kinds[i])))
+        if (after_operand ? strstr(closers, yysymbol_name(kinds[i])) != NULL : kinds[i] != YYSYMBOL_FLAG)
             names[shown++] = yysymbol_name(kinds[i]);
     *semicolon = may[YYTRANSLATE(';')];
     if (*semicolon && (may[YYSYMBOL_EQ] || shown == 1)) return "';'";

@@ -80,12 +80,10 @@ bool enter(Checker *c, Span span, Span *outer) {
     if (c->depth == MAX_NESTING) {
         fail_at(c, span, "the program nests deeper than the limit of %d", MAX_NESTING);
     } else if (c->b.kernel->op_count > MAX_OPERATIONS) {
-        fail_at(c, span,
-                "with its functions inlined, the kernel is over the limit of %d operations",
+        fail_at(c, span, "inlined and unrolled, the kernel is over the limit of %d operations",
                 MAX_OPERATIONS);
     } else if (++c->steps > MAX_CHECK_STEPS) {
-        fail_at(c, span,
-                "with its functions inlined, the kernel is over the limit of %d steps to check",
+        fail_at(c, span, "inlined and unrolled, the kernel is over the limit of %d steps to check",
                 MAX_CHECK_STEPS);
     } else {
         c->depth++;

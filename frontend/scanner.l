@@ -52,7 +52,7 @@ TEXT     \"([^"\\\n]|\\.)*
 [A-Za-z_][A-Za-z0-9_]* {
     SymbolTable *symbols = &yyextra->program->symbols;
     yylval->TOKEN_NAME = symbol_intern(yyextra->arena, symbols, yytext, (size_t)yyleng);
-    return TOKEN_NAME;
+    return strcmp(yytext, "unroll") && strcmp(yytext, "reverse") ? TOKEN_NAME : TOKEN_FLAG;
 }
 
 {NUMBER}              { yylval->TOKEN_NUMBER = parser_literal(yyextra, *yylloc); return TOKEN_NUMBER; }

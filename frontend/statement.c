@@ -1,11 +1,7 @@
 #include "frontend/view.h"
 #include "support/basics.h"
 
-#include <limits.h>
 #include <string.h>
-
-// Far more stages than can fit; the pipeliner lowers the depth further.
-enum { MOST_STAGES = 64 };
 
 void match_clauses(Checker *c, const Expr *first, const char *const *names, int count,
                    const Expr **found) {
@@ -16,9 +12,10 @@ void match_clauses(Checker *c, const Expr *first, const char *const *names, int 
         while (place < count && strcmp(names[place], name) != 0)
             suggestion_consider(&suggestion, names[place++]);
         if (place == count) {
-            fail_at(c, clause->span, "unknown clause '%s'; expected '%s'%s%s%s or '%s'", name,
-                    names[0], count > 2 ? ", '" : "", count > 2 ? names[1] : "",
-                    count > 2 ? "'" : "", names[count - 1]);
+            Text known = {.arena = c->scratch};
+            for (int i = 0; i < count; i++)
+                text_printf(&known, "%s'%s'", !i ? "" : i + 1 < count ? ", " : " or ", names[i]);
+            fail_at(c, clause->span, "unknown clause '%s'; expected %s", name, text_string(&known));
             offer(c, &suggestion);
         } else if (found[place]) {
             fail_at(c, clause->span, "'%s' is given twice", name);
@@ -157,90 +154,6 @@ static void check_call_statement(Checker *c, const Expr *call) {
     if (!is_function) fail(c, "this statement does nothing: its value is not used");
 }
 
-static bool check_nested(Checker *c, Block *block, const Stmt *first) {
-    Block *outer = c->b.block;
-    c->b.block = block;
-    bool reaches_end = check_block(c, first);
-    c->b.block = outer;
-    return reaches_end;
-}
-
-static bool check_if(Checker *c, const Stmt *stmt) {
-    Value condition = check_condition(c, stmt->values);
-    // Either branch may be one that the author meant to drop.
-    if (is_error(condition)) return true;
-    if (is_constant(condition))
-        return check_block(c, condition.constant.i ? stmt->body : stmt->otherwise);
-    Op *op = build_statement(&c->b, OP_IF, condition.op);
-    bool reaches_end = check_nested(c, &op->body, stmt->body);
-    return check_nested(c, &op->otherwise, stmt->otherwise) || reaches_end;
-}
-
-static void break_if(Checker *c, Op *condition) {
-    Block *outer = c->b.block;
-    c->b.block = &build_statement(&c->b, OP_IF, condition)->body;
-    build_statement(&c->b, OP_BREAK, NULL);
-    c->b.block = outer;
-}
-
-// A function's return breaks out of one loop at a time. Returns whether the loop has a break.
-static bool check_loop_body(Checker *c, Op *op, const Stmt *first) {
-    Frame *frame = c->frame;
-    Loop loop = {.outer = frame->loop};
-    frame->loop = &loop;
-    check_nested(c, &op->body, first);
-    frame->loop = loop.outer;
-    if (loop.has_return) {
-        Op *returned = build(&c->b, OP_GET, type_scalar(ELEM_BOOL), NULL, NULL, NULL);
-        PUSH(c->scratch, frame->escapes, returned);
-        break_if(c, returned);
-        if (loop.outer) loop.outer->has_return = true;
-    }
-    return loop.has_break;
-}
-
-static Op *check_bound(Checker *c, const Expr *expr, const char *what) {
-    Value value = check_number(c, expr);
-    Span outer = c->b.span;
-    c->b.span = expr->span;
-    value = to_scalar_index(c, value, what);
-    c->b.span = outer;
-    return value_op(c, is_error(value) ? integer_literal(1) : value);
-}
-
-static void check_for(Checker *c, const Stmt *stmt) {
-    static const char *const names[] = {"step", "pipeline"};
-    const Expr *clauses[COUNT(names)] = {0};
-    match_clauses(c, stmt->clauses, names, COUNT(names), clauses);
-    Op *begin = check_bound(c, stmt->values, "a loop's start");
-    Op *end = check_bound(c, stmt->values->next, "a loop's end");
-    Op *step = clauses[0] ? check_bound(c, clauses[0]->right, "a step") : build_i32(&c->b, 1);
-    if (clauses[0] && step->code == OP_CONST && op_constant(step).i <= 0)
-        fail_at(c, clauses[0]->right->span, "a step must be positive, not %lld",
-                (long long)op_constant(step).i);
-    int stages = min_int(clause_integer(c, clauses[1], 1, INT_MAX, 0), MOST_STAGES);
-    Op *op = build(&c->b, OP_FOR, type_scalar(ELEM_I32), begin, end, step);
-    op->name = stmt->targets->symbol->text;
-    op_set_stages(op, stages);
-    int outer = scope_open(c);
-    declare(c, stmt->targets->symbol, stmt->targets->span, op_value(op));
-    check_loop_body(c, op, stmt->body);
-    scope_close(c, outer);
-}
-
-static bool check_while(Checker *c, const Stmt *stmt) {
-    Block *outer = c->b.block, test = {0};
-    Op *op = build_statement(&c->b, OP_LOOP, NULL);
-    c->b.block = &test;
-    Value condition = check_condition(c, stmt->values);
-    if (condition.kind == VALUE_OP) break_if(c, build_unary(&c->b, OP_NOT, condition.op));
-    bool never = is_constant(condition) && !condition.constant.i;
-    if (never) build_statement(&c->b, OP_BREAK, NULL);
-    op->body = test;
-    c->b.block = outer;
-    return never || check_loop_body(c, op, stmt->body) || !is_constant(condition);
-}
-
 static void check_return(Checker *c, const Stmt *stmt) {
     Frame *frame = c->frame;
     if (!frame->function) {
@@ -259,18 +172,7 @@ static void check_return(Checker *c, const Stmt *stmt) {
         for (const Expr *expr = stmt->values; expr; expr = expr->next)
             if (is_error(*result++ = check_single(c, expr))) value = ERROR_VALUE;
     }
-    if (frame->loop) frame->loop->has_return = true;
-    PUSH(c->scratch, frame->exits, ((Exit){c->b.block, stmt->span, value, frame->loop != NULL}));
-}
-
-static bool check_break(Checker *c) {
-    if (!c->frame->loop) {
-        fail(c, "'break' is outside a loop");
-        return true;
-    }
-    c->frame->loop->has_break = true;
-    build_statement(&c->b, OP_BREAK, NULL);
-    return false;
+    PUSH(c->scratch, frame->exits, ((Exit){c->b.block, stmt->span, value, leave_loops(c)}));
 }
 
 // False if control cannot reach the next statement.
@@ -283,11 +185,12 @@ static bool check_statement(Checker *c, const Stmt *stmt) {
         break;
     case STMT_ASSIGN: check_assignment(c, stmt); break;
     case STMT_CALL: check_call_statement(c, stmt->values); break;
-    case STMT_FOR: check_for(c, stmt); break;
-    case STMT_WHILE: return check_while(c, stmt);
-    case STMT_IF: return check_if(c, stmt);
+    case STMT_FOR:
+    case STMT_WHILE:
+    case STMT_IF:
+    case STMT_BREAK:
+    case STMT_CONTINUE: return check_control(c, stmt);
     case STMT_BLOCK: return check_block(c, stmt->body);
-    case STMT_BREAK: return check_break(c);
     case STMT_RETURN: check_return(c, stmt); return false;
     case STMT_REQUIRE: check_require(c, stmt); break;
     }

@@ -123,6 +123,12 @@ Stmt *parser_assignment(Parser *parser, Span span, Operator op, Expr *targets, E
     return stmt;
 }
 
+Stmt *parser_lone_expression(Parser *parser, Span span, Expr *expr) {
+    if (expr->kind == EXPR_NAME && strcmp(expr->symbol->text, "continue") == 0)
+        return parser_stmt(parser, STMT_CONTINUE, expr->span, NULL, NULL);
+    return parser_stmt(parser, STMT_CALL, span, NULL, expr);
+}
+
 Declaration *parser_declaration(Parser *parser, Span span, const Symbol *symbol, Expr *values) {
     Declaration *declaration = NEW(parser->arena, Declaration);
     *declaration = (Declaration){.symbol = symbol, .span = span, .values = values};

@@ -54,6 +54,8 @@ Expr *parser_named(Parser *parser, ExprKind kind, Span span, const Symbol *symbo
 Expr *parser_operator(Parser *parser, Span span, Operator op, Expr *left, Expr *right);
 Stmt *parser_stmt(Parser *parser, StmtKind kind, Span span, Expr *targets, Expr *values);
 Stmt *parser_assignment(Parser *parser, Span span, Operator op, Expr *targets, Expr *values);
+// A call, or `continue`, which is a name everywhere else.
+Stmt *parser_lone_expression(Parser *parser, Span span, Expr *expr);
 Declaration *parser_declaration(Parser *parser, Span span, const Symbol *symbol, Expr *values);
 // Words such as `in` and `out` are names to the scanner, so that programs may use them as names.
 void parser_expect_word(Parser *parser, Span span, const Symbol *found, const char *word);

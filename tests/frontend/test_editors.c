@@ -22,8 +22,10 @@ static const struct {
      "inf"},
     {"tileMember", "support.variable", "grep -h 'members.. =' frontend/*.c" QUOTED_WORDS, "shape"},
     {"tileClause", "keyword.other",
-     "grep -h 'const names.. =\\|parser_expect_word(.*\"\\|return ARGUMENT_[A-Z]*OUT' "
-     "frontend/kernel.c frontend/statement.c frontend/syntax.c frontend/parser.y" QUOTED_WORDS,
+     "grep -h 'const names.. =\\|parser_expect_word(.*\"\\|return ARGUMENT_[A-Z]*OUT\\|EXPR_NAME "
+     "&&' "
+     "frontend/kernel.c frontend/statement.c frontend/control.c frontend/syntax.c "
+     "frontend/parser.y" QUOTED_WORDS,
      "pipeline"},
 };
 
@@ -34,9 +36,9 @@ static const char *words_of(const char *command) {
     return outcome.output;
 }
 
-// The words of each (this|that).
+// The words of each (this|that) or (this).
 static const char *alternatives_in(const char *command) {
-    return words_of(test_format("%s | grep -o '([A-Za-z0-9_]*|[A-Za-z0-9_|]*)'", command));
+    return words_of(test_format("%s | grep -o '([A-Za-z0-9_][A-Za-z0-9_|]*)'", command));
 }
 
 static const char *front_end_words(int kind) {

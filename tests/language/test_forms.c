@@ -62,6 +62,10 @@ static const char functions[] =
     "fn search(a, wanted) {\n"
     "    for row in 0 .. 2 { for at in 0 .. 30 { if a[row, at] == wanted { return at + 2; } } }\n"
     "    return -1;\n"
+    "}\n"
+    "fn first_above(a, least) {\n"
+    "    for at in 0 .. 6 unroll { if a[0, at] <= least { continue; } return at; }\n"
+    "    return -1;\n"
     "}\n";
 
 static Tensor *table_of(Elem elem, double (*value)(int i, int j)) {
@@ -118,8 +122,12 @@ START_TEST(every_workgroup_runs_once) {
 
 Suite *test_suite(void) {
     Suite *suite = suite_create("language/forms");
-    TCase *tests = tcase_create("forms");
-    tcase_add_loop_test(tests, form, 0, COUNT(forms) * MACHINES);
+    for (int i = 0; i < COUNT(forms); i++) {
+        TCase *one = tcase_create(forms[i].name);
+        tcase_add_loop_test(one, form, i * MACHINES, (i + 1) * MACHINES);
+        suite_add_tcase(suite, one);
+    }
+    TCase *tests = tcase_create("launches");
     tcase_add_loop_test(tests, print_each_element_once, 0, CHIPS);
     tcase_add_loop_test(tests, every_workgroup_runs_once, 0, MACHINES);
     suite_add_tcase(suite, tests);

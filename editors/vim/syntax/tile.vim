@@ -11,6 +11,8 @@ syn keyword tileConstant false inf none true
 syn match tileBuiltin /\v<(abs|all|any|argmax|atomic_add|bitcast|cdiv|ceil|cos|cumsum|dot|erf|exp|exp2|floor|iota|log|log2|max|min|print|random|reshape|rsqrt|sin|sqrt|sum|tanh|truncate|where)>\ze\s*\(/
 syn match tileClause /\v<(grid|pad|pipeline|swizzle|threads)>\ze\s*\(/
 syn match tileClause /\v<(in|inout|out|step)>\ze\s+%([[:alnum:]_({]|-\S)/
+syn match tileClause /\v<(reverse|unroll)>\ze\s*[[:alpha:]{]/
+syn match tileClause /\v%(%(^|[{};])\s*)@<=(continue)\ze\s*;/
 syn match tileMember /\v%(\.@1<!\.)@2<=(T|bits|rank|shape|type)>/
 
 syn match tileName /\v%(<%(kernel|fn)\s+)@<=\h\w*/
