@@ -140,7 +140,7 @@ KERNEL_LINKS := $(patsubst examples/%,$(KERNELS)/%,$(KERNEL_FILES:library/%=$(KE
 $(KERNEL_LINKS): $(KERNELS)/%: | $$(wildcard library/$$* examples/$$*)
 	@mkdir -p $(@D)
 	@ln -sfr $| $@
-$(WORKER): | $(KERNEL_LINKS)
+all suites $(WORKER): | $(KERNEL_LINKS)
 
 link_shared = $(LINK) -shared -Wl,-soname,libtilec.so.$(ABI),--version-script=runtime/exports.map \
     $(1) $(LIBS) -o $(2)
