@@ -36,6 +36,7 @@ typedef struct {
     double memory_latency;        // cycles
     double cache_bytes_per_cycle; // from L2, for four SIMDs
     double dram_bytes_per_cycle;  // likewise
+    double cached_bytes;          // their share of the last cache
     double worth_a_compile;       // the least gain for which another plan is compiled
     double doubt_of_estimate;     // the loss that a tile tuned at other sizes may seem to have
     double any_spill, spilled_register; // the factor for code that does spill, and its growth

@@ -47,6 +47,23 @@ static double tensor_bytes(const Kernel *kernel, const TripCounts *counts) {
     return total;
 }
 
+// What a later loop loads in the same tiles from a tensor that an earlier one went through.
+static double bytes_read_again(const Kernel *kernel, const Order *order, const TripCounts *counts) {
+    const Op **firsts = NEW_ARRAY(kernel->arena, const Op *, kernel->arguments.count);
+    double bytes = 0;
+    FOR_EACH_OP (op, &order->ops) {
+        const Place *place = place_of(order, op);
+        if (op->code != OP_LOAD || !is_tensor_access(op) || !op->type.rank || place->loops != 1)
+            continue;
+        const Op **first = &firsts[op_memory(op)->argument];
+        if (!*first) *first = op;
+        if (place_of(order, *first)->loop != place->loop &&
+            type_same_shape((*first)->type, op->type))
+            bytes += counts->runs[op->id] * bytes_moved(kernel, op, counts);
+    }
+    return bytes;
+}
+
 static double total_cycles(const Kernel *kernel, Estimate estimate) {
     double each = costs_of(kernel->target->family)->iteration * kernel->threads / LANES;
     return estimate.cycles + each * estimate.iterations;
@@ -59,6 +76,7 @@ LaunchWork launch_work(const Kernel *kernel, const Sizes *sizes) {
     double risk = kernel->estimated_cycles / fmax(total_cycles(kernel, estimate_kernel(kernel)), 1);
     LaunchWork work = {.workgroups = counts.workgroups,
                        .tensor_bytes = tensor_bytes(kernel, &counts),
+                       .bytes_again = bytes_read_again(kernel, &order, &counts),
                        .cycles =
                            risk * total_cycles(kernel, estimate_with_runs(kernel, counts.runs)),
                        .waits = 1};
@@ -112,6 +130,9 @@ TileCost launch_cost(const Kernel *kernel, const LaunchWork *work) {
     double computing = floor(each / resident) * cycles_side_by_side(kernel, work, resident) +
                        cycles_side_by_side(kernel, work, fmod(each, resident));
     double from_dram = fmin(work->tensor_bytes, work->workgroups * work->bytes) / processors;
+    // A second pass finds its data in the cache only if that holds what all workgroups have moved.
+    double under_way = fmin(each, resident) * work->tensor_bytes / work->workgroups;
+    if (under_way > costs->cached_bytes) from_dram += each * work->bytes_again;
     double moving = overlapping(costs, each * work->bytes / costs->cache_bytes_per_cycle,
                                 from_dram / costs->dram_bytes_per_cycle) *
                     4 / simds;

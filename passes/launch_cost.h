@@ -8,6 +8,7 @@
 typedef struct {
     double workgroups;
     double tensor_bytes; // each tensor's, once
+    double bytes_again;  // that each workgroup reads in a second pass
 
     // Of an average workgroup.
     double cycles;     // of all its waves, padding included

@@ -32,6 +32,20 @@ START_TEST(the_estimate_picks_the_known_best) {
     assert_contains(chosen, " threads=256 ");
 }
 
+START_TEST(rows_that_are_read_twice_are_kept_within_the_cache) {
+    static const char source[] =
+        "kernel k<BM in {16, 1}, BN = (4096 / BM)>(x: f16[M, N], out y: f16[M, N])"
+        "grid(m: cdiv(M, BM)) { var t: f32[BM, BN] = 0;"
+        "for n in 0 .. N step BN { t += x[m * BM +: BM, n +: BN]; }"
+        "let total = sum(t, axis = 1)[:, none];"
+        "for n in 0 .. N step BN { y[m * BM +: BM, n +: BN] = x[m * BM +: BM, n +: BN] * total; } "
+        "}";
+    const char *options = test_format("--variant=fast --size=M=4096 --size=N=%d", _i ? 32768 : 256);
+    assert_contains(emit(compile("gfx1201", source, options), "ir", NULL),
+                    _i ? "%N, 4096 remainder" : "%N, 256 remainder");
+}
+END_TEST
+
 START_TEST(shipped_results_shorten_the_causal_tile) {
     const char *options = "--fast-math --variant=fast -DCAUSAL=true";
     const char *file = "examples/attention.tile";
@@ -105,6 +119,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, waves_exchange_their_products_in_vectors);
     tcase_add_test(tests, narrow_accesses_are_not_left_to_spill);
     tcase_add_loop_test(tests, a_requirement_on_the_first_set_is_met, 0, 4);
+    tcase_add_loop_test(tests, rows_that_are_read_twice_are_kept_within_the_cache, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }
