@@ -37,7 +37,7 @@ START_TEST(softmax_of_masked_and_hot_rows) {
         for (int i = 0; i < M * N; i++) values[i] = values[i] * rows[r].spread + rows[r].offset;
         values = tensor_values(tensor_fill(x, values));
         for (int i = 0; i < M * N; i++) values[i] *= rows[r].scale;
-        run_in_mode(_i, test_read("library/layers/softmax.tile", NULL), "",
+        run_in_mode(_i, "library/layers/softmax.tile", "",
                     ARGUMENTS(TENSOR(x), tilec_real_argument("scale", rows[r].scale), TENSOR(y)));
         assert_close(y, plain_softmax(values, M, N), 1e-5);
     }

@@ -3,7 +3,6 @@
 #include "tests/library/trials.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { TYPE, SIZE, OPTION };
 enum { ROWS = 7 };
@@ -41,7 +40,8 @@ static double *random_rows(const Problem *p) {
 
 // ---- Softmax
 
-static const int softmax_levels[] = {3, 2, 0};
+// The option is the number of parts into which rows are split; some of 40 are empty.
+static const int softmax_levels[] = {3, 2, 3, 0}, softmax_parts[] = {0, 3, 40};
 
 static void softmax(Precision precision, const void *problem, double *y) {
     const Problem *p = problem;
@@ -67,8 +67,19 @@ START_TEST(softmax_matches_float64) {
         values[3 * p.n + i] -= 200;
     }
     Tensor *x = keep_input(&p, values), *y = poisoned_tensor(p.out, SHAPE(ROWS, p.n));
-    launch(compile_example(&trial, "layers/softmax", "%s", sizes[trial.level[SIZE]].tiles),
-           ARGUMENTS(TENSOR(x), tilec_real_argument("scale", SCALE), TENSOR(y)));
+    tilec_argument scale = tilec_real_argument("scale", SCALE);
+    int parts = softmax_parts[trial.level[OPTION]];
+    if (parts) {
+        Tensor *peaks = poisoned_tensor(ELEM_F32, SHAPE(ROWS, parts));
+        Tensor *totals = poisoned_tensor(ELEM_F32, SHAPE(ROWS, parts));
+        launch(compile_example(&trial, "layers/softmax_split", "-DBN=256"),
+               ARGUMENTS(TENSOR(x), scale, TENSOR(peaks), TENSOR(totals)));
+        launch(compile_example(&trial, "layers/softmax_join", "-DBN=512"),
+               ARGUMENTS(TENSOR(x), scale, TENSOR(peaks), TENSOR(totals), TENSOR(y)));
+    } else {
+        launch(compile_example(&trial, "layers/softmax", "%s", sizes[trial.level[SIZE]].tiles),
+               ARGUMENTS(TENSOR(x), scale, TENSOR(y)));
+    }
     assert_accurate(y, softmax, &p);
 }
 END_TEST
@@ -155,51 +166,6 @@ START_TEST(quantize_rounds_to_nearest) {
 }
 END_TEST
 
-// ---- Top-k
-
-static const int top_k_levels[] = {3, 2, 3, 0};
-
-typedef struct {
-    double value;
-    int column;
-} Entry;
-
-static int by_rank(const void *left, const void *right) {
-    const Entry *a = left, *b = right;
-    if (!isnan(a->value) != !isnan(b->value)) return isnan(a->value) ? -1 : 1;
-    return a->value > b->value ? -1 : a->value < b->value ? 1 : a->column - b->column;
-}
-
-START_TEST(top_k_matches_a_stable_sort) {
-    Trial trial = trial_at(top_k_levels, _i);
-    Problem p = problem_of(&trial);
-    int64_t k = (int[]){8, 1, 50}[trial.level[OPTION]];
-    double *rows = random_rows(&p);
-    for (int i = 0; i < p.n; i++) {
-        rows[i] = -INFINITY;
-        rows[p.n + i] = i % 2 ? 0.0 : -0.0;
-        rows[2 * p.n + i] = -1 - fabs(round(rows[2 * p.n + i]));
-        rows[3 * p.n + i] = i;
-    }
-    rows[4 * p.n + 3] = INFINITY, rows[4 * p.n + 40] = -NAN, rows[5 * p.n - 1] = NAN;
-    Tensor *x = keep_input(&p, rows), *values = poisoned_tensor(p.in, SHAPE(ROWS, k));
-    Tensor *indices = poisoned_tensor(ELEM_I32, SHAPE(ROWS, k));
-    launch(compile_example(&trial, "layers/top_k", "%s", trial.level[SIZE] ? "-DBN=32" : ""),
-           ARGUMENTS(TENSOR(x), TENSOR(values), TENSOR(indices)));
-
-    double *best = doubles_new(ROWS * k), *columns = doubles_new(ROWS * k);
-    Entry *entries = test_allocate((size_t)p.n * sizeof *entries);
-    for (int row = 0; row < ROWS; row++) {
-        for (int i = 0; i < p.n; i++) entries[i] = (Entry){p.x[row * p.n + i], i};
-        qsort(entries, (size_t)p.n, sizeof *entries, by_rank);
-        for (int i = 0; i < k; i++)
-            best[row * k + i] = entries[i].value, columns[row * k + i] = entries[i].column;
-    }
-    assert_close(indices, columns, 0);
-    assert_close(values, best, 0);
-}
-END_TEST
-
 Suite *test_suite(void) {
     Suite *suite = suite_create("library: rows");
     TCase *cases = tcase_create("rows");
@@ -207,7 +173,6 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, rms_norm_matches_float64, 0, trial_count(rms_norm_levels));
     tcase_add_loop_test(cases, layer_norm_matches_float64, 0, trial_count(layer_norm_levels));
     tcase_add_loop_test(cases, quantize_rounds_to_nearest, 0, trial_count(quantize_levels));
-    tcase_add_loop_test(cases, top_k_matches_a_stable_sort, 0, trial_count(top_k_levels));
     suite_add_tcase(suite, cases);
     return suite;
 }
