@@ -43,6 +43,8 @@ static const Option options[] = {
     {"kernel", 0, "NAME", COMPILING, FOR_KERNEL, 0, "which kernel, if the file has several"},
     {"define", 'D', "NAME=VALUE", COMPILING, DEFINE, 0, "set a parameter"},
     {"import-dir", 'I', "DIR", COMPILING, FOR_KERNEL, 0, "also look there for imports"},
+    {"functions", 0, "FILE", COMPILING, FOR_KERNEL, 0,
+     "import it, so that -D can name its functions"},
     {"fast-math", 0, NULL, COMPILING | 1 << OPT, FOR_KERNEL, 0, "allow approximate functions"},
     {"variant", 0, "fast|general", COMPILING | 1 << OPT, FOR_KERNEL, 0, "use that variant alone"},
     {"cu-mode", 0, NULL, COMPILING, FOR_KERNEL, 0, "keep each workgroup on one compute unit"},

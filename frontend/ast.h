@@ -54,6 +54,7 @@ typedef enum {
     EXPR_LIST,     // [right...]
     EXPR_LABELLED, // symbol = left in a call, symbol: left in a grid
     EXPR_CLAUSE,   // symbol(right...), such as threads(128); a loop's may have no operand
+    EXPR_CHECKED,  // `value`, in a call that the checker makes up
     // Only as an index.
     EXPR_WHOLE, // :
     EXPR_SLICE, // left +: right
@@ -68,6 +69,7 @@ typedef struct Expr {
         Scalar number;
         const char *text;
         const Symbol *symbol;
+        const struct Value *value;
     };
     struct Expr *left, *right, *next;
 } Expr;
@@ -96,7 +98,7 @@ typedef struct Stmt {
     struct Stmt *body, *otherwise, *next;
 } Stmt;
 
-// A kernel's parameter or argument, or a function's parameter.
+// A kernel's parameter or argument, or a function's. A function's argument is one with a type.
 typedef struct Declaration {
     const Symbol *symbol;
     Span span;
@@ -122,6 +124,7 @@ typedef struct {
     KernelOutline outline; // first, so that an outline leads back here
     const Symbol *symbol;
     Span span;
+    const Expr *base; // the name after `=`, if the kernel is derived from another
     Declaration *parameters, *arguments;
     Expr *clauses;
     Stmt *body;
@@ -141,6 +144,12 @@ struct Program {
 };
 
 const Symbol *symbol_intern(Arena *arena, SymbolTable *table, const char *text, size_t length);
+
+// Completes a kernel that has a base, which must be among those `known`. In derived_kernel.c.
+bool derive_kernel(Arena *arena, Diagnostics *diags, KernelSyntax *kernel,
+                   const KernelSyntax *const *known, int count);
+// Fills in kernel->outline. In outline.c.
+void outline_kernel(Arena *arena, KernelSyntax *kernel, const Declaration *more_arguments);
 
 int expr_count(const Expr *first);
 int declaration_count(const Declaration *first);

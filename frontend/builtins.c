@@ -279,6 +279,11 @@ static Value print(Checker *c, Opcode code, const Expr *const *arguments) {
     return nothing(c);
 }
 
+static Value derivative(Checker *c, Opcode code, const Expr *const *arguments) {
+    (void)code;
+    return check_derivative(c, arguments[0]);
+}
+
 static const Builtin builtins[] = {
     {"abs", absolute, OP_ABS, 1, {"x"}},
     {"all", any_or_all, OP_MIN, 1, {"x", "axis"}},
@@ -289,6 +294,7 @@ static const Builtin builtins[] = {
     {"cdiv", ceiling_division, OP_DIV, 2, {"a", "b"}},
     {"ceil", whole, OP_NEG, 1, {"x"}},
     {"cumsum", scan, OP_CUMSUM, 1, {"x", "axis"}},
+    {"derivative", derivative, OP_CONST, 1, {"function"}},
     {"dot", dot, OP_PRODUCT, 2, {"a", "b", "c", "packed", "accumulate"}},
     {"floor", whole, OP_FLOOR, 1, {"x"}},
     {"iota", iota, OP_IOTA, 1, {"size"}},
@@ -322,6 +328,10 @@ void builtin_suggest(Suggestion *suggestion) {
     for (int i = 0; i < COUNT(constants); i++) suggestion_consider(suggestion, constants[i]);
     for (Elem elem = ELEM_F16; elem < ELEM_COUNT; elem++)
         suggestion_consider(suggestion, elem_name(elem));
+}
+
+const char *builtin_name(const Builtin *builtin) {
+    return builtin->name;
 }
 
 uint64_t builtin_writes(const Builtin *builtin) {

@@ -60,13 +60,13 @@ static uint64_t written_parameters(Checker *c, const Function *function, int dep
         const Expr *call = function->calls.items[i];
         if (call->left->kind != EXPR_NAME) continue;
         Value callee = lookup_global(c, call->left->symbol);
-        bool is_function = callee.kind == VALUE_FUNCTION;
-        uint64_t written = is_function ? written_parameters(c, callee.function, depth + 1)
+        bool is_inlined = callee.kind == VALUE_FUNCTION;
+        uint64_t written = is_inlined ? written_parameters(c, callee.function, depth + 1)
                            : callee.kind == VALUE_BUILTIN ? builtin_writes(callee.builtin)
                                                           : 0;
         uint64_t bit = 1;
         for (const Expr *argument = call->right; argument; argument = argument->next, bit <<= 1) {
-            if (is_function && argument->kind == EXPR_LABELLED)
+            if (is_inlined && argument->kind == EXPR_LABELLED)
                 bit = parameter_bit(callee.function, argument->symbol);
             if (written & bit) writes->parameters |= parameter_bit(function, expr_root(argument));
         }
@@ -90,7 +90,7 @@ static Value pass(Checker *c, const Expr *argument, bool is_written, bool writes
 }
 
 // Evaluated in the order written. NULL after an error.
-static Value *check_arguments(Checker *c, const Function *function, const Expr *call) {
+static Value *check_call_arguments(Checker *c, const Function *function, const Expr *call) {
     int count = declaration_count(function->parameters), place = 0;
     const char **names = NEW_ARRAY(c->scratch, const char *, count);
     const Expr **matched = NEW_ARRAY(c->scratch, const Expr *, count);
@@ -99,8 +99,10 @@ static Value *check_arguments(Checker *c, const Function *function, const Expr *
         names[place++] = p->symbol->text;
     if (!match_arguments(c, call, names, count, matched)) return NULL;
     place = 0;
-    for (const Declaration *p = function->parameters; p; p = p->next) {
-        if (matched[place++] || p->values) continue;
+    const Value *own = c->own_arguments[function->number];
+    for (const Declaration *p = function->parameters; p; p = p->next, place++) {
+        if (own) values[place] = own[place];
+        if (matched[place] || p->values || values[place].kind) continue;
         fail(c, "'%s' needs an argument for '%s'", function->symbol->text, p->symbol->text);
         return NULL;
     }
@@ -205,7 +207,7 @@ static Value inline_call(Checker *c, const Function *function, const Expr *call)
         if (active->function == function)
             return fail(c, "'%s' calls itself, but functions are inlined and cannot recurse",
                         function->symbol->text);
-    const Value *value = check_arguments(c, function, call);
+    const Value *value = check_call_arguments(c, function, call);
     if (!value) return ERROR_VALUE;
 
     int outer = scope_open(c), start = c->b.block->count;
@@ -238,7 +240,7 @@ static Value check_conversion(Checker *c, Type type, const Expr *call) {
 }
 
 static bool is_callable(Value value) {
-    return value.kind == VALUE_TYPE || value.kind == VALUE_FUNCTION || value.kind == VALUE_BUILTIN;
+    return value.kind == VALUE_TYPE || is_function(value);
 }
 
 Value check_call(Checker *c, const Expr *call) {
@@ -248,11 +250,16 @@ Value check_call(Checker *c, const Expr *call) {
         Value global = lookup_global(c, call->left->symbol);
         if (is_callable(global)) callee = global;
     }
+    return call_value(c, callee, call);
+}
+
+Value call_value(Checker *c, Value callee, const Expr *call) {
     switch (callee.kind) {
     case VALUE_ERROR: return callee;
     case VALUE_TYPE: return check_conversion(c, *callee.type, call);
     case VALUE_BUILTIN: return builtin_call(c, callee.builtin, call);
     case VALUE_FUNCTION: return inline_call(c, callee.function, call);
+    case VALUE_DERIVATIVE: return call_derivative(c, *callee.of, call);
     default:
         return fail_at(c, call->left->span, "cannot call '%s': it is %s",
                        span_excerpt(c->scratch, call->left->span), describe(c, callee));

@@ -56,6 +56,7 @@ struct Checker {
     Value *globals; // by symbol; VALUE_UNSET if there is none
     Frame *frame;
     Writes *writes;          // by function
+    Value **own_arguments;   // by function, if it is a parameter of the kernel; then by parameter
     VEC(Op *) launch_copies; // by the id of an operation of the body
 
     int depth, steps;
@@ -109,12 +110,19 @@ void builtin_suggest(Suggestion *suggestion);
 Value builtin_call(Checker *c, const Builtin *builtin, const Expr *call);
 // A bit for each parameter that it writes to.
 uint64_t builtin_writes(const Builtin *builtin);
+const char *builtin_name(const Builtin *builtin);
 
 // ---- call.c
 Value check_call(Checker *c, const Expr *call);
+// The same with the callee at hand.
+Value call_value(Checker *c, Value callee, const Expr *call);
 // Gives each of `count` parameters its argument by position or label, or leaves it NULL.
 bool match_arguments(Checker *c, const Expr *call, const char *const *names, int count,
                      const Expr **matched);
+
+// ---- derivative.c
+Value check_derivative(Checker *c, const Expr *function);
+Value call_derivative(Checker *c, Value function, const Expr *call);
 
 // ---- statement.c
 // Checks statements in a new scope. False if control cannot reach their end.
@@ -135,6 +143,13 @@ bool leave_loops(Checker *c);
 
 // ---- parameters.c
 void check_parameters(Checker *c, const KernelSyntax *kernel, const Define *defines, int count);
+
+// ---- arguments.c
+void check_arguments(Checker *c, const KernelSyntax *kernel);
+// The arguments of the functions that are its parameters, as a list in `arena`.
+const Declaration *arguments_of_functions(Checker *c, Arena *arena, const KernelSyntax *kernel);
+// A tensor's size or a grid's count.
+Value check_count(Checker *c, const Expr *expr, const char *what, Op **at_launch);
 
 // ---- launch.c
 // The same scalar in Kernel.launch, or NULL after saying why `what` is not known at launch.

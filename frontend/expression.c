@@ -167,6 +167,7 @@ static Value check_kind(Checker *c, const Expr *expr) {
     case EXPR_INDEX: return check_index(c, expr);
     case EXPR_MEMBER: return check_member(c, expr);
     case EXPR_LIST: return check_list(c, expr->right);
+    case EXPR_CHECKED: return *expr->value;
     default: return fail(c, "expected a value, not '%s'", span_excerpt(c->scratch, expr->span));
     }
 }

@@ -7,14 +7,19 @@
 // A parsed file with all that it imports. It never changes, so threads may share it.
 typedef struct Program Program;
 
-// `bytes` is a file's raw content, or NULL to read `path`. An import is looked for beside the file
-// that names it, then in `import_dirs` (NULL-terminated, or NULL).
+// Each list ends with NULL, or is NULL.
+typedef struct {
+    const char *path;
+    const char *bytes; // the file's raw content, or NULL to read `path`
+    size_t length;
+    const char *const *import_dirs;    // for an import that is not beside the file that names it
+    const char *const *function_files; // imported after the file itself
+    const Source *bundle; // raw files up to a NULL path, which stand in for the file system
+} ProgramInput;
+
+const Program *frontend_load(Arena *arena, Diagnostics *diags, const ProgramInput *input);
 const Program *frontend_parse(Arena *arena, Diagnostics *diags, const char *path, const char *bytes,
                               size_t length, const char *const *import_dirs);
-// The same from the raw contents of files in memory. `bundle` ends with a NULL path.
-// The file system is never read.
-const Program *frontend_parse_bundled(Arena *arena, Diagnostics *diags, const Source *bundle,
-                                      const char *path);
 // NULL if it has no such file.
 const Source *bundle_find(const Source *bundle, const char *path);
 
@@ -54,6 +59,11 @@ const KernelOutline *program_find_kernel(const Program *program, Diagnostics *di
 typedef struct {
     const char *name, *value;
 } Define;
+
+// The same kernel, with the arguments that its function parameters have under these defines.
+const KernelOutline *frontend_outline(Arena *arena, const Program *program,
+                                      const KernelOutline *outline, const Define *defines,
+                                      int define_count);
 
 // Checks one kernel and builds its IR in `arena`. A set without a define takes its first choice.
 Kernel *frontend_build(Arena *arena, Diagnostics *diags, const Program *program,

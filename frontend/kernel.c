@@ -1,8 +1,6 @@
-// A kernel's head: the file's constants, its arguments and sizes, and its grid.
+// A kernel as a whole: the file's constants, its head and its body.
 #include "frontend/view.h"
 #include "support/basics.h"
-
-#include <limits.h>
 
 enum { WAVE = 32, MOST_THREADS = 1024 };
 
@@ -41,154 +39,6 @@ static void check_globals(Checker *c) {
         scope_close(c, outer);
     }
     c->b.block = body;
-}
-
-static bool is_present(Checker *c, const Declaration *argument) {
-    if (!argument->condition) return true;
-    Value condition = check_condition(c, argument->condition);
-    if (condition.kind == VALUE_OP)
-        fail_at(c, argument->condition->span, "an argument's condition may use only parameters");
-    return !is_constant(condition) || condition.constant.i;
-}
-
-static bool is_argument(const KernelSyntax *syntax, const Symbol *symbol) {
-    for (const Declaration *argument = syntax->arguments; argument; argument = argument->next)
-        if (argument->symbol == symbol) return true;
-    return false;
-}
-
-static void declare_size(Checker *c, const Expr *name, bool present) {
-    Value size = {.kind = VALUE_NONE, .text = name->symbol->text};
-    if (present) {
-        Kernel *kernel = c->b.kernel;
-        c->b.span = name->span;
-        size = op_value(build_op(&c->b, OP_SIZE, type_scalar(ELEM_I32), 0));
-        op_set_size(size.op, kernel->sizes.count);
-        size.op->name = name->symbol->text;
-        PUSH(kernel->arena, kernel->sizes, name->symbol->text);
-    }
-    declare(c, name->symbol, name->span, size);
-}
-
-static void find_sizes(Checker *c, const KernelSyntax *syntax, const Expr *first, bool present);
-
-// For `P ? a : b` with a parameter P, the branch that is taken; else NULL.
-static const Expr *taken_branch(Checker *c, const Expr *expr) {
-    if (expr->kind != EXPR_CHOICE || expr->left->kind != EXPR_NAME) return NULL;
-    Value condition = lookup(c, expr->left->symbol);
-    if (!is_constant(condition) || condition.elem != ELEM_BOOL) return NULL;
-    return condition.constant.i ? expr->right : expr->right->next;
-}
-
-// Each new name in a shape is a run-time size.
-static void find_sizes_in(Checker *c, const KernelSyntax *syntax, const Expr *expr, bool present) {
-    Span outer;
-    if (!enter(c, expr->span, &outer)) return;
-    const Expr *taken = taken_branch(c, expr);
-    if (taken) {
-        find_sizes_in(c, syntax, taken, present);
-    } else if (expr->kind != EXPR_NAME) {
-        if (expr->kind != EXPR_CALL) find_sizes(c, syntax, expr->left, present);
-        find_sizes(c, syntax, expr->right, present);
-    } else if (!is_argument(syntax, expr->symbol)) {
-        ValueKind kind = lookup(c, expr->symbol).kind;
-        if (kind == VALUE_UNSET || kind == VALUE_BUILTIN) declare_size(c, expr, present);
-    }
-    leave(c, outer);
-}
-
-static void find_sizes(Checker *c, const KernelSyntax *syntax, const Expr *first, bool present) {
-    for (const Expr *expr = first; expr && !c->stopped; expr = expr->next)
-        find_sizes_in(c, syntax, expr, present);
-}
-
-static bool check_elem(Checker *c, const Expr *expr, Elem *elem) {
-    Value type = check_value(c, expr);
-    c->b.span = expr->span;
-    return to_elem(c, type, elem);
-}
-
-static Value check_scalar(Checker *c, const Declaration *syntax, int number) {
-    Argument *argument = &c->b.kernel->arguments.items[number];
-    if (!check_elem(c, syntax->type, &argument->elem)) return ERROR_VALUE;
-    c->b.span = syntax->span;
-    if (syntax->mode != ARGUMENT_IN) {
-        fail(c, "only a tensor can be written, but '%s' is a scalar", argument->name);
-        help(c, "give it a shape, as in %s[1]", elem_name(argument->elem));
-        return ERROR_VALUE;
-    }
-    Op *op = build_op(&c->b, OP_ARGUMENT, type_scalar(argument->elem), 0);
-    op_set_argument(op, number);
-    op->name = argument->name;
-    return op_value(op);
-}
-
-// A tensor's size or a grid's count.
-static Value check_count(Checker *c, const Expr *expr, const char *what, Op **at_launch) {
-    Value count = check_number(c, expr);
-    c->b.span = expr->span;
-    int number;
-    if (is_constant(count) && !to_integer(c, count, what, 0, INT_MAX, &number)) return ERROR_VALUE;
-    count = to_scalar_index(c, count, what);
-    *at_launch = launch_copy(c, count, expr->span, what);
-    return *at_launch ? count : ERROR_VALUE;
-}
-
-static Value check_tensor(Checker *c, const Declaration *syntax, int number) {
-    Argument *argument = &c->b.kernel->arguments.items[number];
-    bool checked = check_elem(c, syntax->type->left, &argument->elem);
-    if (expr_count(syntax->type->right) > MAX_RANK)
-        return fail_at(c, syntax->type->span, "over the limit of %d axes", MAX_RANK);
-    Value sizes[MAX_RANK];
-    for (const Expr *size = syntax->type->right; size; size = size->next) {
-        int axis = argument->rank++;
-        sizes[axis] = check_count(c, size, "a tensor's size", &argument->shape[axis]);
-        checked &= !is_error(sizes[axis]);
-    }
-    if (!checked) return ERROR_VALUE;
-    c->b.span = syntax->span;
-    Type type = {.elem = argument->elem, .rank = argument->rank};
-    Memory *memory = build_memory(&c->b, argument->name, type, number);
-    return place_of_tensor(c, memory, sizes, syntax->mode != ARGUMENT_IN);
-}
-
-// Shapes may use any size and any scalar, wherever it is declared, so tensors come last.
-static void check_arguments(Checker *c, const KernelSyntax *syntax) {
-    Kernel *kernel = c->b.kernel;
-    const Declaration *present[MAX_DECLARATIONS] = {0}, *absent[MAX_DECLARATIONS] = {0};
-    int present_count = 0, absent_count = 0;
-    for (const Declaration *d = syntax->arguments; d; d = d->next) {
-        if (!is_present(c, d)) {
-            absent[absent_count++] = d;
-            continue;
-        }
-        present[present_count++] = d;
-        Argument argument = {.name = d->symbol->text,
-                             .span = d->span,
-                             .is_tensor = d->type->kind == EXPR_INDEX,
-                             .mode = d->mode};
-        PUSH(kernel->arena, kernel->arguments, argument);
-    }
-    for (int i = 0; i < present_count; i++) {
-        const Declaration *d = present[i];
-        if (d->type->kind == EXPR_INDEX)
-            find_sizes(c, syntax, d->type->right, true);
-        else
-            declare(c, d->symbol, d->span, check_scalar(c, d, i));
-    }
-    for (int i = 0; i < absent_count; i++) {
-        const Declaration *d = absent[i];
-        if (d->type->kind == EXPR_INDEX) find_sizes(c, syntax, d->type->right, false);
-        // Two arguments of one name are fine if their conditions leave only one.
-        bool has_twin = c->innermost[d->symbol->id] > c->scope;
-        for (int j = 0; j < present_count; j++) has_twin |= present[j]->symbol == d->symbol;
-        Value none = {.kind = VALUE_NONE, .text = d->symbol->text};
-        if (!has_twin) declare(c, d->symbol, d->span, none);
-    }
-    for (int i = 0; i < present_count; i++) {
-        const Declaration *d = present[i];
-        if (d->type->kind == EXPR_INDEX) declare(c, d->symbol, d->span, check_tensor(c, d, i));
-    }
 }
 
 static void check_grid(Checker *c, const Expr *grid) {
@@ -230,26 +80,53 @@ static void check_clauses(Checker *c, const KernelSyntax *syntax) {
     }
 }
 
+static Checker start_checking(Arena *arena, Diagnostics *diags, const Program *program,
+                              const KernelSyntax *syntax) {
+    Kernel *kernel = NEW(arena, Kernel);
+    *kernel = (Kernel){.arena = arena, .name = syntax->outline.name, .span = syntax->span};
+    Arena *scratch = arena_child(arena);
+    return (Checker){.scratch = scratch,
+                     .diags = diags,
+                     .program = program,
+                     .b = {kernel, &kernel->body, syntax->span},
+                     .innermost = NEW_ARRAY(scratch, int, program->symbols.count),
+                     .globals = NEW_ARRAY(scratch, Value, program->symbols.count),
+                     .writes = NEW_ARRAY(scratch, Writes, program->functions.count),
+                     .own_arguments = NEW_ARRAY(scratch, Value *, program->functions.count),
+                     .frame = NEW(scratch, Frame)};
+}
+
+static bool any_function_has_arguments(const Program *program) {
+    for (int i = 0; i < program->functions.count; i++)
+        for (const Declaration *p = program->functions.items[i]->parameters; p; p = p->next)
+            if (p->type) return true;
+    return false;
+}
+
+// Errors are left to frontend_build, since tensors may yet change the parameters.
+const KernelOutline *frontend_outline(Arena *arena, const Program *program,
+                                      const KernelOutline *outline, const Define *defines,
+                                      int define_count) {
+    if (!any_function_has_arguments(program)) return outline;
+    KernelSyntax *syntax = arena_copy(arena, outline, sizeof *syntax);
+    Arena *scratch = arena_child(arena);
+    Checker c = start_checking(scratch, &(Diagnostics){.text.arena = scratch}, program, syntax);
+    check_globals(&c);
+    check_parameters(&c, syntax, defines, define_count);
+    outline_kernel(arena, syntax, arguments_of_functions(&c, scratch, syntax));
+    arena_free(scratch);
+    return &syntax->outline;
+}
+
 Kernel *frontend_build(Arena *arena, Diagnostics *diags, const Program *program,
                        const KernelOutline *outline, const Define *defines, int define_count) {
     const KernelSyntax *syntax = (const KernelSyntax *)outline;
-    Kernel *kernel = NEW(arena, Kernel);
-    *kernel = (Kernel){.arena = arena, .name = outline->name, .span = syntax->span};
-    Arena *scratch = arena_child(arena);
-    Frame frame = {0};
-    Checker c = {.scratch = scratch,
-                 .diags = diags,
-                 .program = program,
-                 .b = {kernel, &kernel->body, syntax->span},
-                 .innermost = NEW_ARRAY(scratch, int, program->symbols.count),
-                 .globals = NEW_ARRAY(scratch, Value, program->symbols.count),
-                 .writes = NEW_ARRAY(scratch, Writes, program->functions.count),
-                 .frame = &frame};
+    Checker c = start_checking(arena, diags, program, syntax);
     check_globals(&c);
     check_parameters(&c, syntax, defines, define_count);
     check_arguments(&c, syntax);
     check_clauses(&c, syntax);
     check_block(&c, syntax->body);
-    arena_free(scratch);
-    return c.failed || !promote_variables(kernel, diags) ? NULL : kernel;
+    arena_free(c.scratch);
+    return c.failed || !promote_variables(c.b.kernel, diags) ? NULL : c.b.kernel;
 }

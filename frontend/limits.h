@@ -8,6 +8,7 @@ enum {
     MAX_IMPORT_DEPTH = 32,
     MAX_NESTING = 256,     // expressions, blocks and inlined calls together
     MAX_DECLARATIONS = 64, // a kernel's parameters, its arguments, or a function's
+    MAX_DERIVATIVES = 8,   // of one function
     MAX_TILE_ELEMENTS = 1 << 18,
     MAX_OPERATIONS = 100000,     // after inlining
     MAX_CHECK_STEPS = 2000000,   // bounds inlining that makes no operations

@@ -5,10 +5,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-typedef enum { KIND_OTHER, KIND_INTEGER, KIND_FLOAT, KIND_BOOL, KIND_TYPE } Kind;
+typedef enum { KIND_OTHER, KIND_INTEGER, KIND_FLOAT, KIND_BOOL, KIND_TYPE, KIND_FUNCTION } Kind;
 
 static Kind kind_of(Value value) {
     if (value.kind == VALUE_TYPE) return value.type->rank ? KIND_OTHER : KIND_TYPE;
+    if (is_function(value) || (value.kind == VALUE_NONE && !value.text)) return KIND_FUNCTION;
     if (!is_constant(value)) return KIND_OTHER;
     if (value.elem == ELEM_BOOL) return KIND_BOOL;
     return elem_is_float(value.elem) ? KIND_FLOAT : KIND_INTEGER;
@@ -17,9 +18,10 @@ static Kind kind_of(Value value) {
 static Value check_default(Checker *c, const Expr *expr) {
     Value value = check_value(c, expr);
     if (is_error(value) || kind_of(value) != KIND_OTHER) return value;
-    return fail_at(c, expr->span,
-                   "a parameter is an integer, a float, a bool or an element type, not %s",
-                   describe(c, value));
+    return fail_at(
+        c, expr->span,
+        "a parameter is an integer, a float, a bool, an element type or a function, not %s",
+        describe(c, value));
 }
 
 static Value parse_define(Checker *c, const char *text) {
@@ -31,14 +33,21 @@ static Value parse_define(Checker *c, const char *text) {
     for (int i = 0; i < c->program->constants.count; i++)
         for (const Expr *name = c->program->constants.items[i]->targets; name; name = name->next)
             if (strcmp(name->symbol->text, text) == 0) return lookup_global(c, name->symbol);
+    for (int i = 0; i < c->program->functions.count; i++) {
+        const Symbol *name = c->program->functions.items[i]->symbol;
+        if (strcmp(name->text, text) == 0) return lookup_global(c, name);
+    }
     return builtin_named(c, text);
 }
 
 // The default says what kind of value a parameter holds.
 static Value check_define(Checker *c, const Declaration *parameter, const char *text) {
-    static const char *const wanted[] = {"a number, true, false or an element type", "an integer",
-                                         "a number", "true or false",
-                                         "an element type such as f16"};
+    static const char *const wanted[] = {"a number, true, false, an element type or a function",
+                                         "an integer",
+                                         "a number",
+                                         "true or false",
+                                         "an element type such as f16",
+                                         "the name of a function, or none"};
     for (const Expr *choice = parameter->values; parameter->is_set && choice; choice = choice->next)
         if (strlen(text) == (size_t)choice->span.length &&
             memcmp(text, choice->span.source->text + choice->span.offset, strlen(text)) == 0)
@@ -54,7 +63,10 @@ static Value check_define(Checker *c, const Declaration *parameter, const char *
             wanted[kind], text);
     Suggestion suggestion = {.wanted = text};
     if (given == KIND_OTHER) builtin_suggest(&suggestion);
+    for (int i = 0; kind == KIND_FUNCTION && i < c->program->functions.count; i++)
+        suggestion_consider(&suggestion, c->program->functions.items[i]->symbol->text);
     offer(c, &suggestion);
+    if (kind == KIND_FUNCTION) help(c, "--functions FILE brings the functions of another file");
     return ERROR_VALUE;
 }
 
@@ -71,12 +83,23 @@ static void check_define_name(Checker *c, const KernelSyntax *kernel, const char
     offer(c, &suggestion);
 }
 
+static const char *spell_function(Arena *arena, Value value) {
+    switch (value.kind) {
+    case VALUE_FUNCTION: return value.function->symbol->text;
+    case VALUE_BUILTIN: return builtin_name(value.builtin);
+    case VALUE_DERIVATIVE:
+        return arena_printf(arena, "derivative(%s)", spell_function(arena, *value.of));
+    default: return "none";
+    }
+}
+
 static const char *spell(Arena *arena, Value value) {
     switch (kind_of(value)) {
     case KIND_INTEGER: return arena_printf(arena, "%" PRId64, value.constant.i);
     case KIND_FLOAT: return arena_printf(arena, "%.17g", value.constant.f);
     case KIND_BOOL: return value.constant.i ? "true" : "false";
     case KIND_TYPE: return elem_name(value.type->elem);
+    case KIND_FUNCTION: return spell_function(arena, value);
     default: return "";
     }
 }

@@ -93,6 +93,10 @@ item: IMPORT TEXT ';' { PUSH(parser->arena, parser->imports, $2); }
                                                .arguments = $5.first, .clauses = $7.first,
                                                .body = $8});
       }
+    | KERNEL word '=' name parameters ';' {
+          parser_kernel(parser, (KernelSyntax){.symbol = $2, .span = @2, .base = $4,
+                                               .parameters = $5.first});
+      }
     | error block
     ;
 
@@ -103,7 +107,7 @@ some_function_parameters
     : function_parameter { $$ = (DeclarationList){$1, $1}; }
     | some_function_parameters ',' function_parameter { $$ = $1; LIST_APPEND($$, $3); }
     ;
-function_parameter: word initial { $$ = parser_declaration(parser, @1, $1, $2); };
+function_parameter: word initial { $$ = parser_declaration(parser, @1, $1, $2); } | argument;
 
 parameters
     : %empty { $$ = (DeclarationList){0}; }

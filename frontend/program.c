@@ -1,4 +1,4 @@
-// Reading a file with its imports, and outlining its kernels.
+// Reading a file with its imports.
 #include "frontend/limits.h"
 #include "frontend/source.h"
 #include "frontend/suggest.h"
@@ -15,11 +15,11 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Diagnostics *diags;
-    const char *const *import_dirs;
+    const ProgramInput *input;
     Program *program;
     VEC(File *) files;
     size_t bytes;
-    const Source *bundle; // if not NULL, it stands in for the file system
+    VEC(const KernelSyntax *) kernels; // of every file so far
 } Loader;
 
 static bool load(Loader *loader, const Source *source, int depth);
@@ -39,24 +39,26 @@ const Source *bundle_find(const Source *bundle, const char *path) {
 
 // A bundled file's place in the bundle serves as its number.
 static bool file_exists(const Loader *loader, const char *path, FileStatus *status) {
-    if (!loader->bundle) return path_status(path, status);
-    const Source *file = bundle_find(loader->bundle, path);
-    *status = (FileStatus){.is_regular = true, .number = file ? file - loader->bundle : 0};
+    if (!loader->input->bundle) return path_status(path, status);
+    const Source *file = bundle_find(loader->input->bundle, path);
+    *status = (FileStatus){.is_regular = true, .number = file ? file - loader->input->bundle : 0};
     return file != NULL;
 }
 
 static const Source *read_source(const Loader *loader, Span where, const char *path) {
-    if (!loader->bundle) return source_read(loader->arena, loader->diags, where, path);
-    const Source *file = bundle_find(loader->bundle, path);
+    if (!loader->input->bundle) return source_read(loader->arena, loader->diags, where, path);
+    const Source *file = bundle_find(loader->input->bundle, path);
     return source_decode(loader->arena, loader->diags, where, path, file->text, file->length);
 }
 
 static const char *find_import(Loader *loader, const Expr *import, FileStatus *status) {
-    const char *importer = import->span.source->path, *slash = strrchr(importer, '/');
+    const char *importer = import->span.source ? import->span.source->path : "";
+    const char *slash = strrchr(importer, '/');
     bool is_absolute = import->text[0] == '/';
     int folder = slash && !is_absolute ? (int)(slash + 1 - importer) : 0;
     const char *path = arena_printf(loader->arena, "%.*s%s", folder, importer, import->text);
-    for (const char *const *dir = loader->import_dirs; !file_exists(loader, path, status); dir++) {
+    for (const char *const *dir = loader->input->import_dirs; !file_exists(loader, path, status);
+         dir++) {
         if (is_absolute || !dir || !*dir) return NULL;
         path = arena_printf(loader->arena, "%s/%s", *dir, import->text);
     }
@@ -103,8 +105,14 @@ static bool load(Loader *loader, const Source *source, int depth) {
         if (!load_import(loader, parser.imports.items[i], depth + 1)) return false;
     for (int i = 0; i < parser.constants.count; i++)
         PUSH(arena, program->constants, parser.constants.items[i]);
-    for (int i = 0; depth == 0 && i < parser.kernels.count; i++)
-        PUSH(arena, program->kernels, parser.kernels.items[i]);
+    for (int i = 0; i < parser.kernels.count; i++) {
+        KernelSyntax *kernel = parser.kernels.items[i];
+        if (kernel->base && !derive_kernel(arena, loader->diags, kernel, loader->kernels.items,
+                                           loader->kernels.count))
+            return false;
+        PUSH(arena, loader->kernels, kernel);
+        if (depth == 0) PUSH(arena, program->kernels, kernel);
+    }
     return true;
 }
 
@@ -136,71 +144,39 @@ static bool check_names(Loader *loader) {
     return true;
 }
 
-static int parameter_named(const KernelSyntax *kernel, const Expr *expr) {
-    int number = 0;
-    for (const Declaration *p = kernel->parameters; p && expr->kind == EXPR_NAME; p = p->next) {
-        if (p->symbol == expr->symbol) return number;
-        number++;
-    }
-    return -1;
+static const Source *read_program(const Loader *loader) {
+    const ProgramInput *input = loader->input;
+    if (input->bytes)
+        return source_decode(loader->arena, loader->diags, (Span){0}, input->path, input->bytes,
+                             input->length);
+    if (!input->bundle || bundle_find(input->bundle, input->path))
+        return read_source(loader, (Span){0}, input->path);
+    diag_error(loader->diags, (Span){0}, "cannot find '%s'", input->path);
+    return NULL;
 }
 
-static ArgumentOutline outline_argument(const KernelSyntax *kernel, const Declaration *argument) {
-    const Expr *type = argument->type;
-    ArgumentOutline outline = {.name = argument->symbol->text,
-                               .is_tensor = type->kind == EXPR_INDEX,
-                               .is_optional = argument->condition != NULL,
-                               .mode = argument->mode};
-    outline.type_parameter = parameter_named(kernel, outline.is_tensor ? type->left : type);
-    for (int axis = 0; axis < MAX_RANK; axis++) outline.size_parameter[axis] = -1;
-    for (const Expr *size = outline.is_tensor ? type->right : NULL; size && outline.rank < MAX_RANK;
-         size = size->next)
-        outline.size_parameter[outline.rank++] = parameter_named(kernel, size);
-    return outline;
-}
-
-static void outline_kernel(Arena *arena, KernelSyntax *kernel) {
-    KernelOutline *outline = &kernel->outline;
-    outline->name = kernel->symbol->text;
-    for (const Declaration *p = kernel->parameters; p; p = p->next) {
-        ParameterOutline parameter = {.name = p->symbol->text};
-        for (const Expr *choice = p->is_set ? p->values : NULL; choice; choice = choice->next) {
-            const char *text = choice->span.source->text + choice->span.offset;
-            PUSH(arena, parameter.choices, arena_strndup(arena, text, (size_t)choice->span.length));
-        }
-        PUSH(arena, outline->parameters, parameter);
-    }
-    for (const Declaration *argument = kernel->arguments; argument; argument = argument->next)
-        PUSH(arena, outline->arguments, outline_argument(kernel, argument));
-}
-
-static const Program *load_program(Loader *loader, const Source *source) {
-    Program *program = loader->program = NEW(loader->arena, Program);
+const Program *frontend_load(Arena *arena, Diagnostics *diags, const ProgramInput *input) {
+    Program *program = NEW(arena, Program);
+    Loader loader = {.arena = arena, .diags = diags, .input = input, .program = program};
+    const Source *source = read_program(&loader);
+    if (!source) return NULL;
     FileStatus status;
-    if (file_exists(loader, source->path, &status)) note_file(loader, &status);
-    if (!load(loader, source, 0) || !check_names(loader)) return NULL;
+    File *file = file_exists(&loader, source->path, &status) ? note_file(&loader, &status) : NULL;
+    if (!load(&loader, source, 0)) return NULL;
+    if (file) file->is_open = false;
+    for (const char *const *path = input->function_files; path && *path; path++)
+        if (!load_import(&loader, &(Expr){.text = *path}, 1)) return NULL;
+    if (!check_names(&loader)) return NULL;
     for (int i = 0; i < program->kernels.count; i++)
-        outline_kernel(loader->arena, program->kernels.items[i]);
+        outline_kernel(arena, program->kernels.items[i], NULL);
     return program;
 }
 
 const Program *frontend_parse(Arena *arena, Diagnostics *diags, const char *path, const char *bytes,
                               size_t length, const char *const *import_dirs) {
-    Loader loader = {.arena = arena, .diags = diags, .import_dirs = import_dirs};
-    const Source *source = bytes ? source_decode(arena, diags, (Span){0}, path, bytes, length)
-                                 : source_read(arena, diags, (Span){0}, path);
-    return source ? load_program(&loader, source) : NULL;
-}
-
-const Program *frontend_parse_bundled(Arena *arena, Diagnostics *diags, const Source *bundle,
-                                      const char *path) {
-    Loader loader = {.arena = arena, .diags = diags, .bundle = bundle};
-    if (!bundle_find(bundle, path)) {
-        diag_error(diags, (Span){0}, "cannot find '%s'", path);
-        return NULL;
-    }
-    const Source *source = read_source(&loader, (Span){0}, path);
-    return source ? load_program(&loader, source) : NULL;
+    ProgramInput input = {
+        .path = path, .bytes = bytes, .length = length, .import_dirs = import_dirs};
+    return frontend_load(arena, diags, &input);
 }
 
 int program_source_count(const Program *program) {

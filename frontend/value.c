@@ -56,6 +56,7 @@ const char *describe(Checker *c, Value value) {
                                  : "a call that returns nothing";
     case VALUE_TEXT: return "text";
     case VALUE_FUNCTION:
+    case VALUE_DERIVATIVE:
     case VALUE_BUILTIN: return "a function";
     case VALUE_NONE:
         return !value.text ? "'none'"

@@ -22,10 +22,11 @@ typedef enum {
     VALUE_TEXT,
     VALUE_FUNCTION,
     VALUE_BUILTIN,
-    VALUE_NONE, // `none`; or with `text`, the name of an optional argument that is absent
+    VALUE_DERIVATIVE, // the function that derivative(of) gives
+    VALUE_NONE,       // `none`; or with `text`, the name of an optional argument that is absent
 } ValueKind;
 
-typedef struct {
+typedef struct Value {
     ValueKind kind;
     unsigned char elem; // a constant's
     bool is_literal;    // a constant that takes the other operand's type
@@ -38,6 +39,7 @@ typedef struct {
         const char *text;
         const Function *function;
         const Builtin *builtin;
+        const struct Value *of;
     };
 } Value;
 
@@ -54,6 +56,11 @@ static inline bool is_error(Value value) {
 
 static inline bool is_constant(Value value) {
     return value.kind == VALUE_CONSTANT;
+}
+
+static inline bool is_function(Value value) {
+    return value.kind == VALUE_FUNCTION || value.kind == VALUE_BUILTIN ||
+           value.kind == VALUE_DERIVATIVE;
 }
 
 // ---- value.c

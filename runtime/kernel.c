@@ -14,7 +14,7 @@ typedef struct {
     const tilec_file *bundle;  // if not NULL, the path and its imports are read from here
     const char *const *options;
     const char *kernel_name;
-    VEC(const char *) import_dirs;
+    VEC(const char *) import_dirs, function_files;
 } Opening;
 
 static tilec_error *add_define(tilec_kernel *kernel, const char *text) {
@@ -58,6 +58,8 @@ static tilec_error *apply_option(Opening *opening, const char *option) {
         opening->kernel_name = value;
     } else if ((value = option_value(option, "--import-dir="))) {
         PUSH(kernel->arena, opening->import_dirs, value);
+    } else if ((value = option_value(option, "--functions=")) && *value) {
+        PUSH(kernel->arena, opening->function_files, value);
     } else if ((value = option_value(option, "--record=")) && *value) {
         kernel->record_folder = value;
     } else if ((value = option_value(option, "--variant="))) {
@@ -130,7 +132,7 @@ static tilec_error *check_program(const tilec_kernel *kernel) {
     return error;
 }
 
-static const Program *parse_bundle(Arena *arena, Diagnostics *diags, const Opening *opening) {
+static const Source *take_bundle(Arena *arena, const Opening *opening) {
     VEC(Source) files = {0};
     for (const tilec_file *file = opening->bundle; file->path; file++)
         PUSH(arena, files, ((Source){file->path, file->size ? file->bytes : "", file->size}));
@@ -141,7 +143,7 @@ static const Program *parse_bundle(Arena *arena, Diagnostics *diags, const Openi
         opening->kernel->defaults_path = path;
         opening->kernel->defaults = decode_text(arena, (Bytes){defaults->text, defaults->length});
     }
-    return frontend_parse_bundled(arena, diags, files.items, opening->path);
+    return files.items;
 }
 
 static tilec_error *read_program(Arena *arena, void *context) {
@@ -157,18 +159,21 @@ static tilec_error *read_program(Arena *arena, void *context) {
     }
 
     Diagnostics diags = {.text.arena = arena};
-    size_t length = opening->source ? strlen(opening->source) : 0;
-    const char *source = opening->source ? arena_strndup(arena, opening->source, length) : NULL;
-    kernel->program = opening->bundle
-                          ? parse_bundle(arena, &diags, opening)
-                          : frontend_parse(arena, &diags, arena_printf(arena, "%s", opening->path),
-                                           source, length, opening->import_dirs.items);
+    PUSH(arena, opening->function_files, NULL);
+    ProgramInput input = {.path = opening->path,
+                          .bytes = opening->source,
+                          .length = opening->source ? strlen(opening->source) : 0,
+                          .import_dirs = opening->bundle ? NULL : opening->import_dirs.items,
+                          .function_files = opening->function_files.items,
+                          .bundle = opening->bundle ? take_bundle(arena, opening) : NULL};
+    kernel->program = frontend_load(arena, &diags, &input);
     if (kernel->program)
         kernel->outline = program_find_kernel(kernel->program, &diags, opening->kernel_name);
     if (!kernel->outline) return error_from_diagnostics(&diags);
     device_report(kernel->device, TILEC_REPORT_WARNING, text_string(&diags.text));
 
-    const KernelOutline *outline = kernel->outline;
+    const KernelOutline *outline = kernel->outline = frontend_outline(
+        arena, kernel->program, kernel->outline, kernel->defines.items, kernel->defines.count);
     if (outline->arguments.count > MAX_ARGUMENTS)
         return error_new(TILEC_ERROR_PROGRAM, "'%s' has %d arguments, and the limit is %d",
                          outline->name, outline->arguments.count, MAX_ARGUMENTS);

@@ -114,7 +114,7 @@ typedef struct tilec_kernel tilec_kernel;
 
 // Parses and checks a program. Machine code is made when a launch first needs it.
 // `options` is NULL or ends with NULL:
-//   -DNAME=VALUE  --kernel=NAME  --fast-math  --import-dir=DIR
+//   -DNAME=VALUE  --kernel=NAME  --fast-math  --import-dir=DIR  --functions=FILE
 //   --variant=fast|general  --dump-after=PASS  --record=DIR
 //   --cu-mode  --wgp-mode  -g  --save-temps[=DIR]  --tuning=FILE  --size=NAME=N
 TILEC_API tilec_error *tilec_compile_file(tilec_device *device, const char *path,

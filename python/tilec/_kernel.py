@@ -52,6 +52,8 @@ class Kernel(_native.Kernel):
 def _spell(name: str, value: Any) -> str:
     if isinstance(value, str):
         return value
+    if value is None:
+        return "none"
     if isinstance(value, bool) or type(value).__name__ in ("bool", "bool_"):
         return "true" if value else "false"
     if not isinstance(value, type):
@@ -79,6 +81,7 @@ def compile(
     kernel: str | None = None,
     fast_math: bool = False,
     import_dirs: Iterable[str | os.PathLike[str]] = (),
+    functions: Iterable[str | os.PathLike[str]] = (),
     options: Iterable[str] = (),
     parameters: Mapping[str, object] | None = None,
     **named_parameters: object,
@@ -86,10 +89,12 @@ def compile(
     """Reads and checks a program. Machine code is made when a call first needs it.
 
     A string with a `{` or a line end in it is source text, unless it names a file. `kernel` picks
-    one of several. `options` are further options of the command, such as "--record=DIR". Other
-    keywords set the kernel's parameters; `parameters` is for those whose names are taken here.
+    one of several. `functions` are files whose functions a parameter may name. `options` are
+    further options of the command, such as "--record=DIR". Other keywords set the kernel's
+    parameters; `parameters` is for those whose names are taken here.
     """
-    for name, values in (("import_dirs", import_dirs), ("options", options)):
+    lists = {"import_dirs": import_dirs, "functions": functions, "options": options}
+    for name, values in lists.items():
         if isinstance(values, str | os.PathLike):
             raise UsageError(f"'{name}' must be a list, not {values!r}")
     text = os.fspath(path_or_source)
@@ -97,6 +102,7 @@ def compile(
     given = {**(parameters or {}), **named_parameters}
     words = [f"-D{name}={_spell(name, value)}" for name, value in given.items()]
     words += [f"--import-dir={os.fspath(folder)}" for folder in import_dirs]
+    words += [f"--functions={os.fspath(file)}" for file in functions]
     words += [f"--kernel={kernel}"] if kernel is not None else []
     words += ["--fast-math"] if fast_math else []
     if is_source and not os.path.isfile(text):

@@ -189,9 +189,10 @@ START_TEST(bundled_files_import_each_other_and_nothing_else) {
         {0}};
     Arena *arena = arena_new();
     Diagnostics diags = {.text.arena = arena};
-    const Program *program = frontend_parse_bundled(arena, &diags, bundle, "a/main.tile");
+    const Program *program =
+        frontend_load(arena, &diags, &(ProgramInput){"a/main.tile", .bundle = bundle});
     ck_assert_int_eq(program_source_count(program), 3);
-    ck_assert(!frontend_parse_bundled(arena, &diags, bundle, "outside.tile"));
+    ck_assert(!frontend_load(arena, &diags, &(ProgramInput){"outside.tile", .bundle = bundle}));
     assert_contains(text_string(&diags.text), "cannot find 'examples/matmul.tile'");
     arena_free(arena);
 }
