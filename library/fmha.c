@@ -1,41 +1,28 @@
 // The passes of attention, each as a list of launches.
 #include "library/errors.h"
 #include "library/fmha_lengths.h"
+#include "library/launches.h"
 #include "support/basics.h"
 
 #include <math.h>
 
-enum { MOST_LAUNCHES = 5, WORKSPACE_ALIGNMENT = 16 };
 // Decoding aims at this many workgroups, or at a few for each compute unit if that is more.
 #define WORKGROUPS_FOR_A_UNIT 2.5
 enum { WANTED_WORKGROUPS = 256, FEWEST_KEYS_IN_A_SPLIT = 256, MOST_SPLITS = 64 };
 enum { SHORT_DECODE_TILE = 16, TALL_DECODE_TILE = 64, LARGEST_HEAD_FOR_TALL_TILES = 128 };
 
 typedef struct {
-    tilec_kernel *kernel;
-    tilec_argument arguments[FMHA_MOST_ARGUMENTS];
-    int count;
-} Launch;
-
-typedef struct {
     FmhaProblem problem;
     size_t workspace_bytes; // SIZE_MAX if they overflow
     size_t needed_bytes;    // without the residuals of decoding's splits
-    Launch launches[MOST_LAUNCHES];
-    int launch_count;
+    Launches launches;
 } Call;
 
-// The kernel gets those of the problem's arguments that it has names for.
 static tilec_error *add_launch(Call *call, FmhaProgram program) {
     const FmhaProblem *problem = &call->problem;
-    Launch *launch = &call->launches[call->launch_count++];
-    TRY(fmha_kernel(problem->options->device, program, problem->choice, &launch->kernel));
-    launch->count = 0;
-    const char *name;
-    for (int i = 0; (name = tilec_kernel_argument(launch->kernel, i, NULL)); i++) {
-        const tilec_argument *argument = fmha_argument(problem, name);
-        if (argument) launch->arguments[launch->count++] = *argument;
-    }
+    tilec_kernel *kernel;
+    TRY(fmha_kernel(problem->options->device, program, problem->choice, &kernel));
+    launches_add(&call->launches, kernel, problem->arguments, problem->argument_count);
     return NULL;
 }
 
@@ -46,19 +33,9 @@ static void add_scratch(Call *call, const char *name, const AxisRole *roles) {
     FmhaProblem *problem = &call->problem;
     DLTensor memory =
         tilec_tensor(problem->options->device, problem->options->workspace, "f32", 0, NULL);
-    memory.byte_offset = call->workspace_bytes;
     FmhaTensor *scratch = fmha_add_tensor(problem, name, &memory);
     for (; *roles; roles++) fmha_add_axis(scratch, problem->sizes[*roles], 0);
-    int64_t elements = 1;
-    bool overflows = false;
-    for (int axis = scratch->tensor.ndim - 1; axis >= 0; axis--) {
-        scratch->strides[axis] = elements;
-        overflows |= __builtin_mul_overflow(elements, scratch->shape[axis], &elements);
-    }
-    size_t bytes = ((size_t)elements * sizeof(float) + WORKSPACE_ALIGNMENT - 1) /
-                   WORKSPACE_ALIGNMENT * WORKSPACE_ALIGNMENT;
-    overflows |= elements > INT64_MAX / 16 || call->workspace_bytes == SIZE_MAX;
-    call->workspace_bytes = overflows ? SIZE_MAX : call->workspace_bytes + bytes;
+    call->workspace_bytes = workspace_place(&scratch->tensor, call->workspace_bytes);
 }
 
 // A tile's rows are the queries of all the heads that share a key head.
@@ -84,7 +61,7 @@ static void choose_decode_shape(FmhaProblem *problem) {
 static tilec_error *start_call(Call *call, const tilec_fmha_options *options,
                                tilec_fmha_pass pass) {
     call->workspace_bytes = 0;
-    call->launch_count = 0;
+    call->launches.count = 0;
     TRY(fmha_read_inputs(&call->problem, options, pass));
     if (call->problem.decodes) choose_decode_shape(&call->problem);
     if (call->problem.sizes[AXIS_SPLITS] > 1) {
@@ -114,18 +91,6 @@ tilec_error *tilec_fmha_workspace(const tilec_fmha_options *options, tilec_fmha_
     Call call;
     TRY(start_call(&call, options, pass));
     *bytes = call.workspace_bytes;
-    return NULL;
-}
-
-static tilec_error *check_workspace(const Call *call) {
-    const tilec_fmha_options *options = call->problem.options;
-    size_t given = options->workspace ? options->workspace_bytes : 0;
-    if (given < call->workspace_bytes)
-        return REFUSE("'workspace' has %zu bytes, but this call needs %zu\n"
-                      "help: tilec_fmha_workspace gives the number",
-                      given, call->workspace_bytes);
-    if (call->workspace_bytes && (uintptr_t)options->workspace % WORKSPACE_ALIGNMENT)
-        return REFUSE("'workspace' must be at a multiple of %d bytes", WORKSPACE_ALIGNMENT);
     return NULL;
 }
 
@@ -193,19 +158,6 @@ static tilec_error *plan(Call *call) {
     return call->problem.pass == TILEC_FMHA_FORWARD ? plan_forward(call) : plan_backward(call);
 }
 
-// The later launches are checked first, so that a refusal leaves everything as it was.
-static tilec_error *prepare(const Call *call) {
-    tilec_call all[MOST_LAUNCHES];
-    bool prepared = true;
-    for (int i = 0; i < call->launch_count; i++) {
-        const Launch *launch = &call->launches[i];
-        all[i] = (tilec_call){launch->kernel, launch->arguments, launch->count};
-        if (i > 0 && prepared)
-            prepared = tilec_is_prepared(launch->kernel, launch->arguments, launch->count);
-    }
-    return prepared ? NULL : tilec_prepare_all(all, call->launch_count);
-}
-
 static tilec_error *run(const tilec_fmha_options *options, tilec_fmha_pass pass,
                         tilec_stream stream) {
     Call call;
@@ -218,15 +170,13 @@ static tilec_error *run(const tilec_fmha_options *options, tilec_fmha_pass pass,
         TRY(start_call(&call, &unsplit, pass));
     }
     TRY(fmha_read_results(&call.problem));
-    TRY(check_workspace(&call));
+    TRY(workspace_check(options->workspace, options->workspace_bytes, call.workspace_bytes,
+                        "tilec_fmha_workspace"));
     TRY(tilec_fmha_pending_error(options->device));
     TRY(plan(&call));
-    TRY(prepare(&call));
-    const Launch *end = call.launches + call.launch_count;
+    TRY(launches_prepare(&call.launches));
     TRY(fmha_check_lengths(&call.problem, stream));
-    for (const Launch *launch = call.launches; launch < end; launch++)
-        TRY(tilec_launch(launch->kernel, stream, launch->arguments, launch->count));
-    return NULL;
+    return launches_queue(&call.launches, stream);
 }
 
 tilec_error *tilec_fmha_forward(const tilec_fmha_options *options, tilec_stream stream) {

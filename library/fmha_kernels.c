@@ -1,16 +1,9 @@
 #include "library/fmha_kernels.h"
 
-#include "library/errors.h"
+#include "library/kernels.h"
 #include "support/basics.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-// library.mk lists every file of library/fmha.
-static const tilec_file bundle[] = {
-#include "library/fmha_bundle.inc"
-    {0}};
 
 // In the order of FmhaFeature's bits.
 static const char *const feature_names[] = {
@@ -47,39 +40,19 @@ static const struct {
                                                            FMHA_TOP_LEFT},
 };
 
-typedef struct FmhaKernel {
-    struct FmhaKernel *next;
+typedef struct {
     FmhaProgram program;
-    FmhaChoice choice;
-    tilec_kernel *kernel;
-} FmhaKernel;
+    unsigned features;
+    int tile_queries, tile_keys, fast_math;
+} Key;
 
-// A device's state: the kernels that it has used.
-typedef _Atomic(FmhaKernel *) KernelList;
-
-static void release_kernels(tilec_device *device, void *state) {
-    (void)device;
-    for (FmhaKernel *entry = atomic_load((KernelList *)state), *next; entry; entry = next) {
-        next = entry->next;
-        tilec_kernel_free(entry->kernel);
-        free(entry);
-    }
-}
-
-static const tilec_state_type kernel_list_type = {sizeof(KernelList), release_kernels, NULL};
-
-static bool same_choice(FmhaChoice a, FmhaChoice b) {
-    return a.features == b.features && a.tile_queries == b.tile_queries &&
-           a.tile_keys == b.tile_keys && a.fast_math == b.fast_math;
-}
-
-static tilec_error *open_program(tilec_device *device, FmhaKernel *entry) {
+static tilec_error *open_program(tilec_device *device, const void *key, tilec_kernel **kernel) {
     enum { MOST = COUNT(feature_names) + 3, LONGEST = 24 };
     char texts[MOST][LONGEST];
-    const FmhaChoice *choice = &entry->choice;
+    const Key *choice = key;
     int count = 0;
     for (int i = 0; i < COUNT(feature_names); i++)
-        if (programs[entry->program].features >> i & 1)
+        if (programs[choice->program].features >> i & 1)
             snprintf(texts[count++], LONGEST, "-D%s=%u", feature_names[i],
                      choice->features >> i & 1);
     if (choice->tile_queries) snprintf(texts[count++], LONGEST, "-DBM=%d", choice->tile_queries);
@@ -87,33 +60,15 @@ static tilec_error *open_program(tilec_device *device, FmhaKernel *entry) {
     if (choice->fast_math) snprintf(texts[count++], LONGEST, "--fast-math");
     const char *options[MOST + 1] = {0};
     for (int i = 0; i < count; i++) options[i] = texts[i];
-    return tilec_compile_bundle(device, bundle, programs[entry->program].path, options,
-                                &entry->kernel);
+    return tilec_compile_bundle(device, library_bundle, programs[choice->program].path, options,
+                                kernel);
 }
 
-// There is no lock: two threads that miss at once add an entry each, which is harmless.
 tilec_error *fmha_kernel(tilec_device *device, FmhaProgram program, FmhaChoice choice,
                          tilec_kernel **kernel) {
-    choice.features &= programs[program].features;
     if ((programs[program].features & SCORING) != SCORING)
         choice.tile_queries = choice.tile_keys = 0;
-    void *state;
-    TRY(tilec_device_state(device, &kernel_list_type, &state));
-    KernelList *list = state;
-    FmhaKernel *entry = atomic_load(list);
-    while (entry && !(entry->program == program && same_choice(entry->choice, choice)))
-        entry = entry->next;
-    if (!entry) {
-        if (!(entry = malloc(sizeof *entry)))
-            return tilec_error_create(TILEC_ERROR_SYSTEM, "out of memory");
-        *entry = (FmhaKernel){.program = program, .choice = choice};
-        tilec_error *error = open_program(device, entry);
-        if (error) {
-            free(entry);
-            return error;
-        }
-        while (!atomic_compare_exchange_weak(list, &entry->next, entry)) continue;
-    }
-    *kernel = entry->kernel;
-    return NULL;
+    Key key = {program, choice.features & programs[program].features, choice.tile_queries,
+               choice.tile_keys, choice.fast_math};
+    return cached_kernel(device, open_program, &key, sizeof key, kernel);
 }

@@ -1,5 +1,4 @@
-// The kernels of library/fmha, which the library carries, and those of them that a device has
-// used.
+// The kernels of library/fmha, and their parameters.
 #ifndef TILEC_LIBRARY_FMHA_KERNELS_H
 #define TILEC_LIBRARY_FMHA_KERNELS_H
 

@@ -1,6 +1,7 @@
 #include "library/fmha_problem.h"
 
 #include "library/errors.h"
+#include "library/launches.h"
 #include "support/basics.h"
 
 #include <float.h>
@@ -25,12 +26,7 @@ static const char *const role_names[AXIS_ROLES] = {
 // ---- The list of arguments
 
 const tilec_argument *fmha_argument(const FmhaProblem *problem, const char *name) {
-    for (int i = problem->argument_count - 1; i >= 0; i--) {
-        const tilec_argument *argument = &problem->arguments[i];
-        // Most names differ in their first letter, which saves the call.
-        if (argument->name[0] == name[0] && strcmp(argument->name, name) == 0) return argument;
-    }
-    return NULL;
+    return find_argument(problem->arguments, problem->argument_count, name);
 }
 
 static void add_integer(FmhaProblem *problem, const char *name, int64_t value) {
