@@ -37,6 +37,10 @@ static const Form forms[OP_COUNT] = {
     [OP_UNIFORM] = {.call = "tl::uniform"},
     [OP_ANY_LANE] = {.call = "tl::any_lane"},
     [OP_FLOOR] = {.call = "tl::floor"},
+    [OP_ROUND] = {.call = "tl::rint"},
+    [OP_POPCOUNT] = {.call = "tl::popcount"},
+    [OP_POW] = {.call = "tl::pow", .extra = true},
+    [OP_SIGMOID] = {.call = "tl::sigmoid", .fast_call = "tl::rough_sigmoid", .extra = true},
     [OP_EXP] = {.call = "tl::exp", .fast_call = "tl::rough_exp"},
     [OP_EXP2] = {.call = "tl::exp2", .fast_call = "tl::rough_exp2"},
     [OP_LOG] = {.call = "tl::log"},
@@ -223,8 +227,9 @@ static const char *elementwise(Emitter *e, const Op *op, const char *index) {
                             x[1]);
     case OP_SHUFFLE: return arena_printf(e->arena, "tl::shuffle<%d>(%s)", op_lane_mask(op), x[0]);
     case OP_FROM_LANE:
-        return arena_printf(e->arena, "tl::from_lane<%d, %d>(%s)", op_lane_bit(op), op_upper(op),
-                            x[0]);
+        return arena_printf(e->arena, "tl::from_lane<%d, %d>(%s)",
+                            op_lane_mask(op) | 1 << op_lane_bit(op),
+                            op_lane_mask(op) | op_upper(op) << op_lane_bit(op), x[0]);
     case OP_TRUNCATE:
         if (elem_is_integer(elem)) return saturated(e, elem, "tl::trunc", x[0]);
         *e->needs_extras = true;

@@ -85,6 +85,55 @@ DEVICE f32 erf(f32 x) {
     return where(abs(x) >= 1, copysign(1 - rough_exp2(log_tail), x), near);
 }
 
+// The exponential is never above 1, so it cannot overflow where the result is a denormal.
+DEVICE f32 sigmoid(f32 x) {
+    f32 small = exp(-abs(x));
+    return where(x < 0, small, 1.0f) * rough_inverse(1 + small);
+}
+DEVICE f32 rough_sigmoid(f32 x) { return rough_inverse(1 + rough_exp(-x)); }
+
+DEVICE f32 expm1(f32 x) {
+    f32 rest = polynomial(x, 1 / 2.0f, 1 / 6.0f, 1 / 24.0f, 1 / 120.0f, 1 / 720.0f, 1 / 5040.0f,
+                          1 / 40320.0f, 1 / 362880.0f, 1 / 3628800.0f, 1 / 39916800.0f);
+    return where(abs(x) < 1, copysign(fma(x * x, rest, x), x), exp(x) - 1);
+}
+
+// What 1 + x rounds away comes back through the logarithm's slope.
+DEVICE f32 log1p(f32 x) {
+    f32 sum = 1 + x, main = log(sum);
+    f32 whole = where(abs(main) < inf, fma(x - (sum - 1), rough_inverse(sum), main), main);
+    return where(sum == 1, x, whole);
+}
+
+// log2(x) as high + low, to about 29 bits, from the series of 2 atanh((m - 1) / (m + 1)) for a
+// mantissa m between the square roots of 1/2 and 2.
+DEVICE f32 wide_log2(f32 x, f32 &low) {
+    bool tiny = x < 0x1p-126f;
+    u32 word = bits<u32>(where(tiny, x * 0x1p24f, x));
+    i32 shift = i32(word - 0x3F3504F3) >> 23;
+    f32 u = bits<f32>(word - (u32(shift) << 23)) - 1, inverse = rough_inverse(u + 2);
+    f32 s = u * inverse, square = s * s, lost = fma(-s, u, fma(-2, s, u)) * inverse;
+    f32 tail = fma(s * square, polynomial(square, 1 / 3.0f, 1 / 5.0f, 1 / 7.0f, 1 / 9.0f, 1 / 11.0f),
+                   fma(lost, square, lost));
+    constexpr f32 factor = 2.88539004f, factor_low = 3.85192607e-8f; // 2 / ln 2
+    f32 series = s + tail, part = series * factor, exponent = f32(shift - where(tiny, 24, 0));
+    f32 high = exponent + part;
+    low = (exponent - high + part) +
+          (fma(series, factor, -part) + fma(s - series + tail, factor, series * factor_low));
+    return where(x == 0, -inf, where(x < inf, high, x));
+}
+DEVICE f32 pow(f32 x, f32 y) {
+    f32 low, high = wide_log2(abs(x), low), power = y * high;
+    f32 whole = rint(min(max(power, -200.0f), 200.0f));
+    f32 rest = where(abs(power) < 200, power - whole + fma(y, low, fma(y, high, -power)), 0.0f);
+    // Either half of the exponent makes a normal number.
+    i32 half = i32(whole) >> 1;
+    f32 size = rough_exp2(rest) * bits<f32>((127 + half) << 23) * bits<f32>((127 + i32(whole) - half) << 23);
+    size = where((y == 0) | (abs(x) == 1), 1.0f, where(power != power, nan, size));
+    bool is_whole = floor(y) == y, is_odd = is_whole & (floor(y * 0.5f) * 2 != y);
+    return where((x < 0) & (x > -inf) & !is_whole, nan, where(is_odd, copysign(size, x), size));
+}
+
 // 64 bits of 1 / (2 pi), from bit `first` on, where bit 64 is the first after the point.
 DEVICE u64 inverse_tau(int first) {
     constexpr u64 a = 0x28BE60DB9391054A, b = 0x7F09D5F47D4D3770, c = 0x36D8A5664F10E410,
@@ -133,24 +182,52 @@ DEVICE void random_four(f32 *x, i64 seed, i64 counter) {
 
 // ---- Atomics and print
 
-// A u16 here is a bf16.
-template <bool Global, class T> DEVICE void atomic_add(T x, void *memory, i64 offset, bool mask = true) {
-    u8 *place = (u8 *)memory + offset;
-    if (!mask) return;
-    if constexpr (sizeof(T) == 2) {
-        u32 shift = (u64(place) & 2) * 8, seen = 0, wanted;
-        u32 *word = (u32 *)(place - shift / 8);
-        do {
-            u16 old = seen >> shift, added;
-            if constexpr (same<T, f16>)
-                added = bits<u16>(f16(f32(bits<f16>(old)) + f32(x)));
-            else
-                added = to_bf16(from_bf16(old) + from_bf16(x));
-            wanted = (seen & ~(0xFFFFu << shift)) | u32(added) << shift;
-        } while (!exchange_if<Global>(word, seen, wanted));
-    } else {
-        fetch_add<Global>((T *)place, x);
+// `store` is an exchange, and `eq` a compare-and-swap.
+enum class Update { add, min, max, store, eq };
+
+// On floats. A u16 here is a bf16.
+template <Update How, class T> DEVICE T updated(T old, T x, T expected) {
+    if constexpr (How == Update::store)
+        return x;
+    else if constexpr (How == Update::eq)
+        return where(bits<Bits<T>>(old) == bits<Bits<T>>(expected), x, old);
+    else if constexpr (same<T, f16>)
+        return f16(updated<How>(f32(old), f32(x), 0.0f));
+    else if constexpr (same<T, bf16>)
+        return to_bf16(updated<How>(from_bf16(old), from_bf16(x), 0.0f));
+    else
+        return How == Update::add ? old + x : How == Update::min ? min(old, x) : max(old, x);
+}
+// It guesses that the word is 0, and stops once it has seen one that it would leave as it is.
+template <bool Global, Update How, class T> DEVICE T update_word(u8 *place, T x, T expected) {
+    u32 shift = sizeof(T) == 2 ? (u64(place) & 2) * 8 : 0, seen = 0;
+    u32 *word = (u32 *)(place - shift / 8), field = u32(Bits<T>(~0u)) << shift;
+    for (bool guessed = true;; guessed = false) {
+        T old = bits<T>(Bits<T>(seen >> shift));
+        u32 wanted = (seen & ~field) | u32(bits<Bits<T>>(updated<How>(old, x, expected))) << shift;
+        if ((!guessed && wanted == seen) || exchange_if<Global>(word, seen, wanted)) return old;
     }
+}
+template <bool Global, Update How, class T>
+DEVICE T atomic(T x, T expected, void *memory, i64 offset, bool mask = true) {
+    u8 *place = (u8 *)memory + offset;
+    Bits<T> seen = bits<Bits<T>>(expected);
+    if (!mask) return bits<T>(Bits<T>(0));
+    if constexpr (sizeof(T) == 2 || (same<T, f32> && (How == Update::min || How == Update::max)))
+        return update_word<Global, How>(place, x, expected);
+    else if constexpr (How == Update::add)
+        return fetch_add<Global>((T *)place, x);
+    else if constexpr (How == Update::min)
+        return fetch_min<Global>((T *)place, x);
+    else if constexpr (How == Update::max)
+        return fetch_max<Global>((T *)place, x);
+    else if constexpr (How == Update::store)
+        return bits<T>(exchange<Global>((Bits<T> *)place, bits<Bits<T>>(x)));
+    else
+        return exchange_if<Global>((Bits<T> *)place, seen, bits<Bits<T>>(x)), bits<T>(seen);
+}
+template <bool Global, class T> DEVICE void atomic_add(T x, void *memory, i64 offset, bool mask = true) {
+    atomic<Global, Update::add>(x, x, memory, offset, mask);
 }
 
 struct PrintLog {

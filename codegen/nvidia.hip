@@ -32,6 +32,7 @@ DEVICE f32 exp2(f32 x) { return exp2f(x); }
 DEVICE f32 log(f32 x) { return logf(x); }
 DEVICE f32 log2(f32 x) { return log2f(x); }
 DEVICE f32 sqrt(f32 x) { return sqrtf(x); }
+DEVICE i32 count_ones(u32 x) { return __popc(x); }
 #define ROUGH(name, instruction) \
     DEVICE f32 rough_##name(f32 x) { asm(instruction ".approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 ROUGH(exp2, "ex2") ROUGH(log2, "lg2") ROUGH(sqrt, "sqrt") ROUGH(rsqrt, "rsqrt") ROUGH(inverse, "rcp")
@@ -76,8 +77,8 @@ DEVICE u32 workgroup_z() { return blockIdx.z; }
 template <int Mask> DEVICE u32 shuffle_word(u32 x) {
     return Mask ? __shfl_xor_sync(~0u, x, Mask) : __shfl_sync(~0u, x, 0);
 }
-template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
-    return __shfl_sync(~0u, x, (thread() & 31 & ~(1 << Bit)) | Value << Bit);
+template <int Cleared, int Set> DEVICE u32 swizzle_word(u32 x) {
+    return __shfl_sync(~0u, x, (thread() & 31 & ~Cleared) | Set);
 }
 DEVICE bool any_lane(bool x) { return __any_sync(~0u, x); }
 template <class T> DEVICE T opaque(T x) {
@@ -208,8 +209,11 @@ template <int N> DEVICE void add_vector(const f32 *x, Window w, i64 offset, bool
         asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};"
                      :: "l"(w.corner + offset), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]) : "memory");
 }
-template <bool Global> DEVICE bool exchange_if(u32 *place, u32 &seen, u32 wanted) {
-    u32 expected = seen;
+template <bool Global, class T> DEVICE T fetch_min(T *place, T x) { return atomicMin(place, x); }
+template <bool Global, class T> DEVICE T fetch_max(T *place, T x) { return atomicMax(place, x); }
+template <bool Global, class T> DEVICE T exchange(T *place, T x) { return atomicExch(place, x); }
+template <bool Global, class T> DEVICE bool exchange_if(T *place, T &seen, T wanted) {
+    T expected = seen;
     return (seen = atomicCAS(place, expected, wanted)) == expected;
 }
 

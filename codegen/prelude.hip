@@ -16,6 +16,9 @@ DEVICE f32 add(f32 x, f32 y) { return x + y; }
 template <class T> DEVICE T min(T x, T y) { return x < y ? x : y; }
 template <class T> DEVICE T max(T x, T y) { return x > y ? x : y; }
 template <class T> DEVICE T abs(T x) { return x < 0 ? neg(x) : x; }
+template <class T> DEVICE T popcount(T x) {
+    return count_ones(u32(x)) + (sizeof(T) == 8 ? count_ones(u32(u64(x) >> 32)) : 0);
+}
 DEVICE f32 rough_exp(f32 x) { return rough_exp2(x * 1.44269504f); }
 // The inverse of a huge or tiny y is out of range, so both operands first take a power of two near
 // y's inverse square root.
@@ -91,16 +94,24 @@ template <int N, class T> DEVICE T smallest(const T *x) {
     return result;
 }
 
-// What lane (own ^ Mask) holds. A mask of 0 tells the compiler that all lanes hold the same.
-template <int Mask, class T> DEVICE T shuffle(T x) {
+// What lane ((own & ~Cleared) ^ Flipped) holds.
+template <int Cleared, int Flipped> DEVICE u32 other_lane(u32 x) {
+    if constexpr (Cleared == 0)
+        return shuffle_word<Flipped>(x);
+    else
+        return swizzle_word<Cleared, Flipped>(x);
+}
+template <int Cleared, int Flipped, class T> DEVICE T from_lane(T x) {
     if constexpr (sizeof(T) == 8) {
-        return T(u64(shuffle<Mask>(u32(x >> 32))) << 32 | shuffle<Mask>(u32(x)));
+        return T(u64(other_lane<Cleared, Flipped>(u32(x >> 32))) << 32 | other_lane<Cleared, Flipped>(u32(x)));
     } else if constexpr (same<T, bool>) {
-        return shuffle<Mask>(u32(x));
+        return other_lane<Cleared, Flipped>(u32(x));
     } else {
-        return bits<T>(Bits<T>(shuffle_word<Mask>(bits<Bits<T>>(x))));
+        return bits<T>(Bits<T>(other_lane<Cleared, Flipped>(bits<Bits<T>>(x))));
     }
 }
+// A mask of 0 tells the compiler that all lanes hold the same.
+template <int Mask, class T> DEVICE T shuffle(T x) { return from_lane<0, Mask>(x); }
 template <class T> DEVICE T uniform(T x) { return shuffle<0>(x); }
 
 // ---- Memory. N registers move at a time, at an offset in bytes.

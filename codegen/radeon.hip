@@ -19,6 +19,7 @@ DEVICE f32 exp2(f32 x) { return __builtin_exp2f(x); }
 DEVICE f32 log(f32 x) { return __builtin_logf(x); }
 DEVICE f32 log2(f32 x) { return __builtin_log2f(x); }
 DEVICE f32 sqrt(f32 x) { return __builtin_sqrtf(x); }
+DEVICE i32 count_ones(u32 x) { return __builtin_popcount(x); }
 DEVICE f32 rough_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
 DEVICE f32 rough_log2(f32 x) { return __builtin_amdgcn_logf(x); }
 DEVICE f32 rough_sqrt(f32 x) { return __builtin_amdgcn_sqrtf(x); }
@@ -87,13 +88,14 @@ template <bool Pin, class V> DEVICE V pinned(V x) {
 template <int Mask> DEVICE u32 shuffle_word(u32 x) {
     if constexpr (Mask == 0)
         return __builtin_amdgcn_readfirstlane(x);
-    else if constexpr (Mask == 16)
-        return pinned<true>(__builtin_amdgcn_permlanex16(x, x, 0x76543210, 0xFEDCBA98, true, false));
+    else if constexpr (Mask >= 16)
+        return pinned<true>(__builtin_amdgcn_permlanex16(x, x, 0x76543210 ^ Mask % 16 * 0x11111111u,
+                                                         0xFEDCBA98 ^ Mask % 16 * 0x11111111u, true, false));
     else
         return pinned<true>(__builtin_amdgcn_mov_dpp(x, 0x160 | Mask, 0xF, 0xF, true));
 }
-template <int Bit, int Value> DEVICE u32 from_lane(u32 x) {
-    return pinned<true>(__builtin_amdgcn_ds_swizzle(x, (31 & ~(1 << Bit)) | Value << Bit << 5));
+template <int Cleared, int Set> DEVICE u32 swizzle_word(u32 x) {
+    return pinned<true>(__builtin_amdgcn_ds_swizzle(x, (31 & ~Cleared) | Set << 5));
 }
 DEVICE bool any_lane(bool x) { return __builtin_amdgcn_ballot_w32(x) != 0; }
 template <class T> DEVICE T opaque(T x) {
@@ -161,7 +163,13 @@ template <bool Global, class T> DEVICE T fetch_add(T *place, T x) {
     else
         return __hip_atomic_fetch_add(place, x, __ATOMIC_RELAXED, scope<Global>);
 }
-template <bool Global> DEVICE bool exchange_if(u32 *place, u32 &seen, u32 wanted) {
+#define FETCH(name, builtin) \
+    template <bool Global, class T> DEVICE T name(T *place, T x) { \
+        return __hip_atomic_##builtin(place, x, __ATOMIC_RELAXED, scope<Global>); \
+    }
+FETCH(fetch_min, fetch_min) FETCH(fetch_max, fetch_max) FETCH(exchange, exchange)
+#undef FETCH
+template <bool Global, class T> DEVICE bool exchange_if(T *place, T &seen, T wanted) {
     return __hip_atomic_compare_exchange_strong(place, &seen, wanted, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
                                                 scope<Global>);
 }

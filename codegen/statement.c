@@ -166,6 +166,16 @@ static void emit_transfer(Emitter *e, const Op *op) {
     const char *where = global ? e->arguments[memory->argument] : e->buffers[memory->number];
     const char *place = arena_printf(e->arena, "%s%s", value_at(e, offsets, "r"),
                                      optional(e, op->args[TRANSFER_MASKS]));
+    if (op->code == OP_UPDATE) {
+        const Op *value = op->args[TRANSFER_VALUE], *expected = op->args[UPDATE_EXPECTED];
+        *e->needs_extras = true;
+        emit_variable(e, op, name_variable(e, op),
+                      arena_printf(e->arena, "tl::atomic<%s, tl::Update::%s>(%s, %s, %s, %s)",
+                                   global ? "true" : "false", opcode_name(op_combiner(op)),
+                                   value_at(e, value, "r"),
+                                   value_at(e, expected ? expected : value, "r"), where, place));
+        return;
+    }
     if (op->code == OP_WRITE_ADD && op_width(op) == 1) {
         *e->needs_extras = true;
         emit_line(e, "EACH(r, %d) tl::atomic_add<%s>(%s, %s, %s);", count_of(offsets),
@@ -317,6 +327,7 @@ static void emit_statement(Emitter *e, const Op *op) {
     case OP_MMA: emit_mma(e, op); break;
     case OP_READ:
     case OP_WRITE:
+    case OP_UPDATE:
     case OP_WRITE_ADD: emit_transfer(e, op); break;
     case OP_LOG_RECORDS: emit_log(e, op); break;
     default: emit_variable(e, op, name_variable(e, op), definition_at(e, op, "r"));

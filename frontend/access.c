@@ -6,36 +6,47 @@
 // How a place's tile moves.
 typedef struct {
     Type seen;  // its shape to the author
-    Type moved; // without new axes, and in the source's order if it is transposed
+    Type moved; // without new axes, and in the source's order unless some are gathered
     const ViewAxis *axes[MAX_RANK]; // of `moved`
-    bool is_transposed;
+    // From `moved` to the author's order of the same axes, and back; see build_permuted.
+    int to_seen[MAX_RANK], to_moved[MAX_RANK];
 } Movement;
 
-static bool refuse_view(Checker *c, const View *view) {
+bool view_can_move(Checker *c, const View *view) {
+    if (view_is_tile(view)) return tile_fits(c, view_type(view));
     fail(c, "this is a view, %s, not a tile", view_describe(c, view));
-    help(c,
-         "loop over it and take tiles of a fixed size, as in: for i in 0 .. N step 64 { "
-         "%s[i +: 64] }",
-         view->name ? view->name : "x");
+    const char *slice = NULL;
+    for (int axis = view->rank - 1; axis >= 0; axis--)
+        if (view->axes[axis].is_range && view->axes[axis].as_slice)
+            slice = view->axes[axis].as_slice;
+    if (slice)
+        help(c, "'..' makes a view; for a tile, write %s", slice);
+    else
+        help(c,
+             "loop over it and take tiles of a fixed size, as in: for i in 0 .. N step 64 { "
+             "%s[i +: 64] }",
+             view->name ? view->name : "x");
     return false;
 }
 
-static bool plan_movement(Checker *c, const View *view, Movement *m) {
-    if (!view_is_tile(view)) return refuse_view(c, view);
-    *m = (Movement){.seen.elem = view->elem, .moved.elem = view->elem};
+static Movement plan_movement(const View *view) {
+    Movement m = {.seen = view_type(view), .moved.elem = view->elem};
+    const ViewAxis *own[MAX_RANK];
+    bool gathers = false;
     for (const ViewAxis *axis = view->axes; axis < view->axes + view->rank; axis++) {
-        m->seen.shape[m->seen.rank++] = (int)axis->size.constant.i;
-        if (axis->source != SOURCE_NEW) m->axes[m->moved.rank++] = axis;
+        if (axis->source != SOURCE_NEW) own[m.moved.rank++] = axis;
+        gathers |= axis->source == SOURCE_GATHERED;
     }
-    if (m->moved.rank == 2 && m->axes[1]->source >= 0 && m->axes[0]->source > m->axes[1]->source) {
-        const ViewAxis *first = m->axes[0];
-        m->axes[0] = m->axes[1];
-        m->axes[1] = first;
-        m->is_transposed = true;
+    for (int i = 0; i < m.moved.rank; i++) {
+        int place = 0;
+        for (int j = 0; j < m.moved.rank; j++)
+            place += gathers ? j < i : own[j]->source < own[i]->source;
+        m.to_seen[i] = place;
+        m.to_moved[place] = i;
+        m.axes[place] = own[i];
+        m.moved.shape[place] = (int)own[i]->size.constant.i;
     }
-    for (int axis = 0; axis < m->moved.rank; axis++)
-        m->moved.shape[axis] = (int)m->axes[axis]->size.constant.i;
-    return tile_fits(c, m->seen);
+    return m;
 }
 
 static bool equals(Value value, int number) {
@@ -55,13 +66,24 @@ static bool is_everything(const View *view, const Movement *m) {
     return true;
 }
 
+static int gathered_size(const SourceAxis *source, const ViewAxis *axis) {
+    int place = axis->tag - source->first_tag;
+    bool is_own =
+        axis->source == SOURCE_GATHERED && place >= 0 && place < source->gather->type.rank;
+    return is_own ? source->gather->type.shape[place] : 1;
+}
+
+Op *gather_in_view(Checker *c, const View *view, const SourceAxis *source) {
+    Type shape = view_type(view);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.shape[axis] = gathered_size(source, &view->axes[axis]);
+    return build_reshape(&c->b, source->gather, shape);
+}
+
 static Op *spread_gather(Checker *c, const SourceAxis *source, const Movement *m) {
-    Type own = source->gather->type, shape = m->moved;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        int place = m->axes[axis]->tag - source->first_tag;
-        bool is_own = m->axes[axis]->source == SOURCE_GATHERED && place >= 0 && place < own.rank;
-        shape.shape[axis] = is_own ? own.shape[place] : 1;
-    }
+    Type shape = m->moved;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.shape[axis] = gathered_size(source, m->axes[axis]);
     return build_broadcast(&c->b, build_reshape(&c->b, source->gather, shape), m->moved);
 }
 
@@ -91,37 +113,67 @@ static Op *emit_access(Checker *c, Opcode code, const View *view, const Movement
     return op;
 }
 
-static Type swapped(Type type) {
-    return (Type){.elem = type.elem, .rank = 2, .shape = {type.shape[1], type.shape[0]}};
+static Value as_seen(Checker *c, const Movement *m, Op *moved) {
+    return op_value(build_reshape(&c->b, build_permuted(&c->b, moved, m->to_seen), m->seen));
 }
 
-static Op *transpose(Checker *c, Op *x) {
-    return build(&c->b, OP_TRANSPOSE, swapped(x->type), x, NULL, NULL);
+// A gather moves single elements, and takes a tile through LDS. With a short step it is better to
+// read the neighbours too, in vectors or from registers. No one may be writing to those.
+static bool reads_neighbours(const View *view, int source) {
+    int step = view->sources[source].step;
+    if (step < 2 || step > FEW_LINES || view->rank == MAX_RANK ||
+        type_elements(view_type(view)) * step > MAX_TILE_ELEMENTS)
+        return false;
+    if (!view->memory) return is_constant(view->sources[source].start);
+    return !view->is_writable && source == view->source_rank - 1;
+}
+
+static Value read_with_neighbours(Checker *c, const View *view, int source) {
+    View *dense = view_copy(c, view);
+    SourceAxis *own = &dense->sources[source];
+    Type seen = view_type(view);
+    int axis = 0, step = own->step, offset = 0;
+    while (view->axes[axis].source != SOURCE_GATHERED || view->axes[axis].tag != own->first_tag)
+        axis++;
+    if (is_constant(own->start)) offset = (int)(own->start.constant.i % step + step) % step;
+    own->start = combine_indices(c, OPERATOR_SUB, own->start, integer_literal(offset));
+    own->gather = NULL;
+    own->step = 0;
+    dense->axes[axis] =
+        (ViewAxis){.source = source, .size = integer_literal((int64_t)seen.shape[axis] * step)};
+    Value all = view_read(c, dense);
+    if (is_error(all)) return all;
+    Op *groups =
+        build_reshape(&c->b, all.op, type_split_axis(all.op->type, axis, seen.shape[axis]));
+    return op_value(build_reshape(&c->b, tile_part(c, groups, axis + 1, offset, 1), seen));
 }
 
 Value view_read(Checker *c, const View *view) {
-    Movement m;
-    if (!plan_movement(c, view, &m)) return ERROR_VALUE;
+    if (!view_can_move(c, view)) return ERROR_VALUE;
+    if (view->recast) return recast_read(c, view);
+    for (int source = 0; source < view->source_rank; source++)
+        if (reads_neighbours(view, source)) return read_with_neighbours(c, view, source);
+    Movement m = plan_movement(view);
     Op *x = view->variable ? build_get(&c->b, view->variable) : view->tile;
     if (!x || !is_everything(view, &m))
         x = emit_access(c, x ? OP_EXTRACT : OP_LOAD, view, &m, x, NULL);
-    return op_value(build_reshape(&c->b, m.is_transposed ? transpose(c, x) : x, m.seen));
+    return as_seen(c, &m, x);
 }
 
 // `value` in the type and shape that moves; NULL after an error.
 static Op *prepare(Checker *c, const Movement *m, Value value) {
     if (is_error(value)) return NULL;
-    value = coerce(c, value, value_type(value).rank ? m->seen : m->moved);
+    bool fills = value_type(value).rank == 0;
+    value = coerce(c, value, fills ? m->moved : m->seen);
     if (is_error(value)) return NULL;
-    Op *x = value_op(c, value);
-    if (m->is_transposed && x->code == OP_BROADCAST && x->args[0]->type.rank == 0)
-        return build_broadcast(&c->b, x->args[0], m->moved);
-    if (m->is_transposed) return transpose(c, build_reshape(&c->b, x, swapped(m->moved)));
-    return build_reshape(&c->b, x, m->moved);
+    if (fills) return value_op(c, value);
+    Type turned = m->moved;
+    for (int axis = 0; axis < turned.rank; axis++)
+        turned.shape[axis] = m->moved.shape[m->to_seen[axis]];
+    return build_permuted(&c->b, build_reshape(&c->b, value.op, turned), m->to_moved);
 }
 
-// `op` is the operator that joins `value` to the place's own, or none.
-static void warn_of_lost_fraction(Checker *c, const View *view, Operator op, Value value) {
+void warn_of_lost_fraction(Checker *c, const View *view, Operator op, Value value) {
     if (is_error(value) || !elem_is_integer(view->elem) || !elem_is_float(value_type(value).elem))
         return;
     if (is_constant(value) && value.constant.f == floor(value.constant.f) && op != OPERATOR_DIV)
@@ -136,13 +188,18 @@ static void warn_of_lost_fraction(Checker *c, const View *view, Operator op, Val
 }
 
 void view_write(Checker *c, const View *view, Operator op, Value value) {
-    Movement m;
-    if (!plan_movement(c, view, &m)) return;
+    if (!view_can_move(c, view)) return;
+    Movement m = plan_movement(view);
     bool is_arithmetic =
         op == OPERATOR_ADD || op == OPERATOR_SUB || op == OPERATOR_MUL || op == OPERATOR_DIV;
     if (is_arithmetic || (op == OPERATOR_NONE && view->has_inferred_type))
         warn_of_lost_fraction(c, view, op, value);
     if (op != OPERATOR_NONE) value = apply_binary(c, op, view_read(c, view), value);
+    if (view->recast) {
+        value = coerce(c, value, m.seen);
+        if (!is_error(value)) recast_write(c, view, value_op(c, value));
+        return;
+    }
     Op *x = prepare(c, &m, value);
     if (!x) return;
     if (view->memory) {
@@ -154,35 +211,20 @@ void view_write(Checker *c, const View *view, Operator op, Value value) {
     build_set(&c->b, view->variable, x);
 }
 
-// An insert would keep only one of the elements that a scatter sends to one position.
-static void add_through_buffer(Checker *c, const View *view, Value value) {
-    Op *variable = view->variable;
-    const View *whole = place_of_variable(c, variable).view;
-    View *part = view_copy(c, view);
-    part->variable = NULL;
-    part->memory = build_memory(&c->b, variable->name, variable->type, -1);
-    const View *buffer = place_of_buffer(c, part->memory).view;
-    view_write(c, buffer, OPERATOR_NONE, view_read(c, whole));
-    view_add_atomically(c, part, value);
-    view_write(c, whole, OPERATOR_NONE, view_read(c, buffer));
-}
-
-void view_add_atomically(Checker *c, const View *view, Value value) {
-    Elem elem = view->elem;
-    bool is_tensor = view->memory && view->memory->argument >= 0;
-    Movement m;
-    if (!plan_movement(c, view, &m)) return;
-    warn_of_lost_fraction(c, view, OPERATOR_ADD, value);
-    if (!is_tensor && !view_has_gather(view)) {
-        view_write(c, view, OPERATOR_ADD, convert(c, value, elem));
-    } else if (elem != ELEM_F16 && elem != ELEM_BF16 && elem_bytes(elem) < 4) {
-        fail(c, "atomic_add works on f32, f16, bf16, i32, u32 and i64, not on %s", elem_name(elem));
-    } else if (view->variable) {
-        add_through_buffer(c, view, value);
-    } else {
-        Op *x = prepare(c, &m, value);
-        if (x) emit_access(c, OP_ATOMIC_ADD, view, &m, NULL, x);
-    }
+Value view_update(Checker *c, const View *view, Opcode combiner, Value expected, Value value,
+                  bool fetches) {
+    Movement m = plan_movement(view);
+    // The old values go through a buffer, which needs an axis.
+    Type moved = fetches && !m.moved.rank ? type_flattened(m.moved) : m.moved;
+    Op *x = prepare(c, &m, value), *compared = expected.kind ? prepare(c, &m, expected) : NULL;
+    if (!x || (expected.kind && !compared)) return ERROR_VALUE;
+    x = build_reshape(&c->b, x, moved);
+    if (compared) compared = build_reshape(&c->b, compared, moved);
+    Opcode code = combiner == OP_ADD && !fetches ? OP_ATOMIC_ADD : OP_ATOMIC;
+    Op *op = emit_access(c, code, view, &m, compared, x);
+    if (code == OP_ATOMIC) op_set_combiner(op, combiner);
+    op->type = fetches ? moved : type_scalar(ELEM_NONE);
+    return fetches ? as_seen(c, &m, build_reshape(&c->b, op, m.moved)) : no_results(c);
 }
 
 const View *check_target(Checker *c, const Expr *expr) {

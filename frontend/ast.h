@@ -57,7 +57,7 @@ typedef enum {
     EXPR_CHECKED,  // `value`, in a call that the checker makes up
     // Only as an index.
     EXPR_WHOLE, // :
-    EXPR_SLICE, // left +: right
+    EXPR_SLICE, // left +: right, and with a step right->next
     EXPR_RANGE, // left .. right; either may be NULL
 } ExprKind;
 

@@ -59,6 +59,9 @@ struct Checker {
     Value **own_arguments;   // by function, if it is a parameter of the kernel; then by parameter
     VEC(Op *) launch_copies; // by the id of an operation of the body
 
+    const Expr *statement; // the last call that stood alone
+    bool drops_result;     // as a built-in starts: its call is that one
+
     int depth, steps;
     Spans errors, warnings;
     bool failed, stopped;
@@ -85,6 +88,9 @@ void declare(Checker *c, const Symbol *symbol, Span span, Value value);
 Value lookup(Checker *c, const Symbol *symbol);
 Value lookup_global(Checker *c, const Symbol *symbol);
 Value fail_unknown_name(Checker *c, const Symbol *symbol);
+// After an error: if `usual` names a constant of the file, lists those in its paragraph, and
+// returns true. `wanted` is what was given in its place.
+bool offer_constants_beside(Checker *c, const Expr *usual, const char *wanted);
 
 // ---- expression.c
 // What names a tensor, a variable or a part of one gives a VALUE_PLACE, which is not yet read.
@@ -99,6 +105,8 @@ Value check_condition(Checker *c, const Expr *expr);
 bool check_integer(Checker *c, const Expr *expr, const char *what, int low, int high, int *out);
 // `where`, which checks only one side if the condition is known at compile time.
 Value check_choice(Checker *c, const Expr *condition, const Expr *yes, const Expr *no);
+// Calls whatever can be called, as if it stood at `span`.
+Value call_with_values(Checker *c, Value callee, Span span, const Value *values, int count);
 
 // ---- index.c
 Value check_index(Checker *c, const Expr *expr);

@@ -77,6 +77,10 @@ SLOPE(TANH, apply_binary(c, OPERATOR_SUB, ONE, times(c, y, y)))
 SLOPE(ERF, times_number(c, apply(c, OP_EXP, apply(c, OP_NEG, times(c, x, x))), M_2_SQRTPI))
 SLOPE(SIN, apply(c, OP_COS, x))
 SLOPE(COS, apply(c, OP_NEG, apply(c, OP_SIN, x)))
+SLOPE(ROUND, float_literal(0))
+SLOPE(EXPM1, apply(c, OP_EXP, x))
+SLOPE(LOG1P, over(c, ONE, apply_binary(c, OPERATOR_ADD, x, ONE)))
+SLOPE(SIGMOID, times(c, y, apply_binary(c, OPERATOR_SUB, ONE, y)))
 
 typedef Value Slope(Checker *c, Value x, Value y);
 
@@ -147,6 +151,17 @@ static Value sign_of(Checker *c, Value x) {
     return apply_select(c, apply_binary(c, OPERATOR_GT, x, zero), ONE, others);
 }
 
+// In the base, or in the exponent. A power that is always 1 or always 0 is flat.
+static Value slope_of_power(Checker *c, Op *power, int place) {
+    Value base = operand(power, 0), exponent = operand(power, 1), zero = float_literal(0);
+    Value factor = place ? op_value(power) : exponent;
+    Value lower = apply_binary(c, OPERATOR_SUB, exponent, ONE);
+    Value other = place ? apply(c, OP_LOG, base)
+                        : elementwise(c, OP_POW, ELEM_F32, 2, (Value[]){base, lower});
+    Value is_flat = apply_binary(c, OPERATOR_EQ, factor, zero);
+    return apply_select(c, is_flat, zero, times(c, factor, other));
+}
+
 // The part of an arithmetic operation's tangent that comes through one operand.
 static Tangent through_operand(const Differentiator *d, Op *op, int place) {
     Checker *c = d->c;
@@ -160,6 +175,7 @@ static Tangent through_operand(const Differentiator *d, Op *op, int place) {
     case OP_DIV:
         if (place) t = scaled(c, scaled(c, t, op_value(op)), float_literal(-1));
         return divided(c, t, operand(op, 1));
+    case OP_POW: return chained(c, t, slope_of_power(c, op, place));
     default: return chained(c, t, slope_of(op->code)(c, operand(op, 0), op_value(op)));
     }
 }
@@ -237,6 +253,7 @@ static void differentiate(const Differentiator *d, Op *op) {
     case OP_NEG:
     case OP_ABS:
     case OP_MUL:
+    case OP_POW:
     case OP_DIV: *t = through_operands(d, op); return;
     default:
         if (!slope_of(op->code)) break;

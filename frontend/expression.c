@@ -45,6 +45,18 @@ Value check_choice(Checker *c, const Expr *condition, const Expr *yes, const Exp
     return apply_select(c, which, first, check_number(c, no));
 }
 
+Value call_with_values(Checker *c, Value callee, Span span, const Value *values, int count) {
+    Expr *parts = NEW_ARRAY(c->scratch, Expr, count + 1);
+    for (int i = 0; i <= count; i++) {
+        parts[i] =
+            (Expr){.kind = EXPR_CHECKED, .span = span, .value = i < count ? &values[i] : &callee};
+        if (i + 1 < count) parts[i].next = &parts[i + 1];
+    }
+    Expr call = {
+        .kind = EXPR_CALL, .span = span, .left = &parts[count], .right = count ? parts : NULL};
+    return check_value(c, &call);
+}
+
 static Value check_logic(Checker *c, const Expr *expr, Value left) {
     bool decisive = expr->op == OPERATOR_EITHER;
     left = at(c, expr->left, to_bool, left);
@@ -96,17 +108,10 @@ static Value check_binary(Checker *c, const Expr *expr) {
 }
 
 static Value transposed(Checker *c, const View *view) {
-    if (view->rank != 2) return fail(c, ".T needs 2 axes, not %s", view_describe(c, view));
-    if (view_has_gather(view)) {
-        Value tile = view_read(c, view);
-        if (is_error(tile)) return tile;
-        view = place_of_tile(c, tile.op).view;
-    }
-    View *turned = view_copy(c, view);
-    turned->axes[0] = view->axes[1];
-    turned->axes[1] = view->axes[0];
-    turned->is_indexed = true;
-    return place_value(turned);
+    if (view->rank == 2) return view_permuted(c, view, (int[MAX_RANK]){1, 0});
+    fail(c, ".T needs 2 axes, not %s", view_describe(c, view));
+    if (view->rank > 2) help(c, "permute(x, 0, 2, 1) puts any number of axes in another order");
+    return ERROR_VALUE;
 }
 
 static Value shape_of(Checker *c, const View *view) {

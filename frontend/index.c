@@ -2,20 +2,23 @@
 #include "frontend/view.h"
 
 #include <limits.h>
+#include <string.h>
 
-typedef enum { POSITION, GATHER, SLICE, WHOLE, RANGE, NEW_AXIS, OMITTED } IndexKind;
+typedef enum { POSITION, GATHER, SLICE, STRIDED, WHOLE, RANGE, NEW_AXIS, OMITTED } IndexKind;
 
 typedef struct {
     IndexKind kind;
     Span span;
     Value first, second; // VALUE_UNSET for a range's missing end
+    Value step;
+    const char *as_slice;
 } Index;
 
 static bool is_zero(Value value) {
     return is_constant(value) && value.constant.i == 0;
 }
 
-static Value combine(Checker *c, Operator op, Value a, Value b) {
+Value combine_indices(Checker *c, Operator op, Value a, Value b) {
     if ((op == OPERATOR_ADD || op == OPERATOR_SUB) && is_zero(b)) return a;
     if (op == OPERATOR_ADD && is_zero(a)) return b;
     if ((op == OPERATOR_MIN || op == OPERATOR_MAX) && a.kind == VALUE_OP && b.kind == VALUE_OP &&
@@ -31,6 +34,24 @@ static Value check_end(Checker *c, const Expr *end, const char *what) {
     return to_scalar_index(c, value, what);
 }
 
+// `0 .. 512` and `k .. k + 64` have sizes that are known at compile time. NULL for any other range.
+static const char *spell_as_slice(Checker *c, const Expr *range, const Index *index) {
+    const Expr *end = range->right;
+    if (!end) return NULL;
+    const char *start = range->left ? span_excerpt(c->scratch, range->left->span) : "0",
+               *size = NULL;
+    if (end->kind == EXPR_BINARY && end->op == OPERATOR_ADD &&
+        strcmp(start, span_excerpt(c->scratch, end->left->span)) == 0)
+        size = span_excerpt(c->scratch, end->right->span);
+    else if (is_constant(index->second) && (!range->left || is_zero(index->first)))
+        size = span_excerpt(c->scratch, end->span);
+    else if (is_constant(index->second) && is_constant(index->first) &&
+             index->second.constant.i > index->first.constant.i)
+        size = arena_printf(c->scratch, "%lld",
+                            (long long)(index->second.constant.i - index->first.constant.i));
+    return size ? arena_printf(c->scratch, "%s +: %s", start, size) : NULL;
+}
+
 static bool check_one_index(Checker *c, const Expr *expr, Index *index) {
     *index = (Index){.span = expr->span, .kind = WHOLE};
     if (expr->kind == EXPR_SLICE) {
@@ -39,10 +60,17 @@ static bool check_one_index(Checker *c, const Expr *expr, Index *index) {
         index->first = check_end(c, expr->left, "the start of a slice");
         if (!check_integer(c, expr->right, "the size after '+:'", 1, INT_MAX, &size)) return false;
         index->second = integer_literal(size);
+        index->step = check_end(c, expr->right->next, "a step");
+        if (index->step.kind && !(is_constant(index->step) && index->step.constant.i == 1))
+            index->kind = STRIDED;
+        if (index->kind == STRIDED &&
+            !tile_fits(c, (Type){.elem = ELEM_I32, .rank = 1, .shape = {size}}))
+            return false;
     } else if (expr->kind == EXPR_RANGE) {
         index->kind = RANGE;
         index->first = check_end(c, expr->left, "the start of a view");
         index->second = check_end(c, expr->right, "the end of a view");
+        index->as_slice = spell_as_slice(c, expr, index);
     } else if (expr->kind != EXPR_WHOLE) {
         Value value = check_value(c, expr);
         index->kind = NEW_AXIS;
@@ -51,7 +79,13 @@ static bool check_one_index(Checker *c, const Expr *expr, Index *index) {
         index->first = to_index(c, value, "an index");
         index->kind = value_type(index->first).rank ? GATHER : POSITION;
     }
-    return !is_error(index->first) && !is_error(index->second);
+    return !is_error(index->first) && !is_error(index->second) && !is_error(index->step);
+}
+
+void clip_to_slice(Checker *c, const ViewAxis *axis, SourceAxis *source) {
+    Value end = combine_indices(c, OPERATOR_ADD, source->start, axis->size);
+    source->low = combine_indices(c, OPERATOR_MAX, source->low, source->start);
+    source->high = combine_indices(c, OPERATOR_MIN, source->high, end);
 }
 
 // Before a slice is indexed again, what lies outside it must be put out of range.
@@ -62,26 +96,28 @@ static void clip(Checker *c, const ViewAxis *axis, const Index *index, SourceAxi
         int64_t count = index->kind == SLICE ? index->second.constant.i : 1;
         if (first >= 0 && first + count <= axis->size.constant.i) return;
     }
-    Value end = combine(c, OPERATOR_ADD, source->start, axis->size);
-    source->low = combine(c, OPERATOR_MAX, source->low, source->start);
-    source->high = combine(c, OPERATOR_MIN, source->high, end);
+    clip_to_slice(c, axis, source);
 }
 
 // Ends past the parent's size are cut first, so that adding the parent's start cannot wrap.
 static ViewAxis narrow_to_range(Checker *c, ViewAxis axis, const Index *index, SourceAxis *source) {
     Value zero = integer_literal(0);
     Value first = index->first.kind ? index->first : zero;
-    Value end = index->second.kind ? combine(c, OPERATOR_MIN, index->second, axis.size) : axis.size;
+    Value end =
+        index->second.kind ? combine_indices(c, OPERATOR_MIN, index->second, axis.size) : axis.size;
     bool starts_at_zero = is_zero(source->start);
-    if (!starts_at_zero && !is_zero(first)) first = combine(c, OPERATOR_MIN, first, axis.size);
-    Value high = combine(c, OPERATOR_ADD, source->start, end);
+    if (!starts_at_zero && !is_zero(first))
+        first = combine_indices(c, OPERATOR_MIN, first, axis.size);
+    Value high = combine_indices(c, OPERATOR_ADD, source->start, end);
     bool is_whole = starts_at_zero && !axis.is_unclipped && axis.size.kind == VALUE_OP &&
                     source->high.kind == VALUE_OP && axis.size.op == source->high.op;
-    source->high = is_whole ? high : combine(c, OPERATOR_MIN, source->high, high);
-    source->start = combine(c, OPERATOR_ADD, source->start, first);
-    source->low = combine(c, OPERATOR_MAX, source->low, source->start);
-    Value size = combine(c, OPERATOR_SUB, combine(c, OPERATOR_MAX, end, first), first);
-    return (ViewAxis){.source = axis.source, .size = size, .is_range = true};
+    source->high = is_whole ? high : combine_indices(c, OPERATOR_MIN, source->high, high);
+    source->start = combine_indices(c, OPERATOR_ADD, source->start, first);
+    source->low = combine_indices(c, OPERATOR_MAX, source->low, source->start);
+    Value size =
+        combine_indices(c, OPERATOR_SUB, combine_indices(c, OPERATOR_MAX, end, first), first);
+    return (ViewAxis){
+        .source = axis.source, .size = size, .is_range = true, .as_slice = index->as_slice};
 }
 
 static bool add_axis(Checker *c, View *view, ViewAxis axis) {
@@ -103,6 +139,17 @@ static bool add_gathered_axes(Checker *c, View *view, Type gathered) {
     return true;
 }
 
+// It is a gather that broadcasts with no other.
+static bool add_strided_axis(Checker *c, View *view, const Index *index, SourceAxis *source) {
+    Type line = {.elem = ELEM_I32, .rank = 1, .shape = {(int)index->second.constant.i}};
+    Op *positions = build_iota(&c->b, line, 0);
+    source->start = combine_indices(c, OPERATOR_ADD, source->start, index->first);
+    source->gather = build_binary(&c->b, OP_MUL, positions, value_op(c, index->step));
+    source->step = is_constant(index->step) ? (int)index->step.constant.i : 0;
+    source->first_tag = view->tag_count;
+    return add_gathered_axes(c, view, line);
+}
+
 // `indices` has one entry for each of the parent's axes, apart from the new ones.
 static Value narrow(Checker *c, const View *parent, const Index *indices, int count) {
     Type gathered = {0};
@@ -114,6 +161,7 @@ static Value narrow(Checker *c, const View *parent, const Index *indices, int co
     view->rank = 0;
     view->is_indexed = true;
     const ViewAxis *next = parent->axes;
+    int tags_end = 0; // of the gathered axes, once they are added
     for (const Index *index = indices; index < indices + count; index++) {
         ViewAxis axis = {.source = SOURCE_NEW, .size = integer_literal(1)};
         if (index->kind != NEW_AXIS) axis = *next++;
@@ -126,13 +174,18 @@ static Value narrow(Checker *c, const View *parent, const Index *indices, int co
         clip(c, &axis, index, source);
         bool added = true;
         if (index->kind == GATHER) {
-            if (view->tag_count == parent->tag_count) added = add_gathered_axes(c, view, gathered);
+            if (!tags_end) {
+                added = add_gathered_axes(c, view, gathered);
+                tags_end = view->tag_count;
+            }
             source->gather = index->first.op;
-            source->first_tag = view->tag_count - source->gather->type.rank;
+            source->first_tag = tags_end - source->gather->type.rank;
+        } else if (index->kind == STRIDED) {
+            added = add_strided_axis(c, view, index, source);
         } else if (index->kind == RANGE) {
             added = add_axis(c, view, narrow_to_range(c, axis, index, source));
         } else {
-            source->start = combine(c, OPERATOR_ADD, source->start, index->first);
+            source->start = combine_indices(c, OPERATOR_ADD, source->start, index->first);
             ViewAxis slice = {.source = axis.source, .size = index->second, .is_unclipped = true};
             if (index->kind == SLICE) added = add_axis(c, view, slice);
         }
@@ -171,7 +224,7 @@ static Value index_place(Checker *c, Value base, const Expr *expr) {
 
     const Index *blocked = needs_reading(view, indices, count);
     if (blocked && !view_is_tile(view))
-        return fail_at(c, blocked->span, "a view's gathered or new axis takes only ':'");
+        return fail_at(c, blocked->span, "a view's gathered, strided or new axis takes only ':'");
     if (blocked) {
         Value tile = view_read(c, view);
         if (is_error(tile)) return tile;

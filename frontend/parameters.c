@@ -61,6 +61,7 @@ static Value check_define(Checker *c, const Declaration *parameter, const char *
         return bool_value(value.constant.i);
     fail_at(c, parameter->span, "parameter '%s' must be %s, not '%s'", parameter->symbol->text,
             wanted[kind], text);
+    if (offer_constants_beside(c, parameter->values, text)) return ERROR_VALUE;
     Suggestion suggestion = {.wanted = text};
     if (given == KIND_OTHER) builtin_suggest(&suggestion);
     for (int i = 0; kind == KIND_FUNCTION && i < c->program->functions.count; i++)

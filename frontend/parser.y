@@ -271,6 +271,11 @@ index
     : expr
     | ':' { $$ = EXPR(WHOLE, @$, NULL, NULL); }
     | expr SLICE expr { $$ = EXPR(SLICE, @$, $1, $3); }
+    | expr SLICE expr NAME expr {
+          parser_expect_word(parser, @4, $4, "step");
+          $3->next = $5;
+          $$ = EXPR(SLICE, @$, $1, $3);
+      }
     | expr RANGE expr { $$ = EXPR(RANGE, @$, $1, $3); }
     | expr RANGE { $$ = EXPR(RANGE, @$, $1, NULL); }
     | RANGE expr { $$ = EXPR(RANGE, @$, NULL, $2); }

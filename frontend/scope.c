@@ -1,6 +1,8 @@
 // Names. A function sees its own, the file's functions and constants, and the predefined ones.
 #include "frontend/checker.h"
 
+#include <string.h>
+
 int scope_open(Checker *c) {
     int outer = c->scope;
     c->scope = c->bindings.count;
@@ -60,4 +62,32 @@ Value fail_unknown_name(Checker *c, const Symbol *symbol) {
     builtin_suggest(&suggestion);
     offer(c, &suggestion);
     return ERROR_VALUE;
+}
+
+static bool are_in_one_paragraph(const Stmt *first, const Stmt *second) {
+    if (first->span.source != second->span.source) return false;
+    const char *text = first->span.source->text;
+    for (int at = first->span.offset + first->span.length; at < second->span.offset; at++)
+        if (text[at] == '\n' && text[at + 1 + strspn(text + at + 1, " \t")] == '\n') return false;
+    return true;
+}
+
+bool offer_constants_beside(Checker *c, const Expr *usual, const char *wanted) {
+    const Stmt *const *constants = c->program->constants.items;
+    int first = 0, count = c->program->constants.count;
+    if (!usual || usual->kind != EXPR_NAME) return false;
+    while (first < count && constants[first]->targets->symbol != usual->symbol) first++;
+    if (first == count) return false;
+    while (first > 0 && are_in_one_paragraph(constants[first - 1], constants[first])) first--;
+    Text names = {.arena = c->scratch};
+    Suggestion suggestion = {.wanted = wanted};
+    for (int i = first;
+         i == first || (i < count && are_in_one_paragraph(constants[i - 1], constants[i])); i++)
+        for (const Expr *name = constants[i]->targets; name; name = name->next) {
+            text_printf(&names, "%s%s", names.length ? ", " : "", name->symbol->text);
+            suggestion_consider(&suggestion, name->symbol->text);
+        }
+    help(c, "it may name one of these: %s", text_string(&names));
+    offer(c, &suggestion);
+    return true;
 }

@@ -147,6 +147,7 @@ static void check_assignment(Checker *c, const Stmt *stmt) {
 }
 
 static void check_call_statement(Checker *c, const Expr *call) {
+    c->statement = call;
     Value value = check_value(c, call);
     if (is_error(value) || value.kind == VALUE_RESULTS) return;
     bool is_function = call->kind == EXPR_CALL && call->left->kind == EXPR_NAME &&

@@ -35,6 +35,10 @@ Value list_value(ValueKind kind, const List *list) {
     return (Value){.kind = kind, .list = list};
 }
 
+Value no_results(Checker *c) {
+    return list_value(VALUE_RESULTS, list_new(c, 0));
+}
+
 Type value_type(Value number) {
     return number.kind == VALUE_OP ? number.op->type : type_scalar(number.elem);
 }

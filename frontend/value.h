@@ -71,6 +71,8 @@ Value op_value(Op *op);
 Value type_value(Checker *c, Type type);
 List *list_new(Checker *c, int count);
 Value list_value(ValueKind kind, const List *list);
+// What a call gives that returns nothing.
+Value no_results(Checker *c);
 // Of a scalar or a tile.
 Type value_type(Value number);
 Op *value_op(Checker *c, Value number);

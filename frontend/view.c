@@ -75,3 +75,30 @@ const char *view_describe(Checker *c, const View *view) {
     if (view->rank) text_printf(&text, "]");
     return text_string(&text);
 }
+
+Type view_type(const View *view) {
+    Type type = {.elem = view->elem, .rank = view->rank};
+    for (int axis = 0; axis < view->rank; axis++)
+        type.shape[axis] = (int)view->axes[axis].size.constant.i;
+    return type;
+}
+
+Value view_permuted(Checker *c, const View *view, const int *order) {
+    if (view_has_gather(view)) {
+        Value tile = view_read(c, view);
+        if (is_error(tile)) return tile;
+        view = place_of_tile(c, tile.op).view;
+    }
+    View *turned = view_copy(c, view);
+    for (int axis = 0; axis < view->rank; axis++) turned->axes[axis] = view->axes[order[axis]];
+    turned->is_indexed = true;
+    return place_value(turned);
+}
+
+Op *tile_part(Checker *c, Op *tile, int axis, int start, int size) {
+    View *part = whole_view(c, tile->name, tile->type, false);
+    part->tile = tile;
+    part->sources[axis].start = integer_literal(start);
+    part->axes[axis].size = integer_literal(size);
+    return view_read(c, part).op;
+}

@@ -9,7 +9,11 @@ typedef struct {
     Value start, low, high;
     Op *gather;
     int first_tag; // the gather's axis n is the view's axis with the tag first_tag + n
+    int step;      // if the gather is a strided slice's, and this is known; else 0
 } SourceAxis;
+
+// Along an axis of up to this size, the passes take a line of a tile without LDS.
+enum { FEW_LINES = 8 };
 
 enum { SOURCE_NEW = -1, SOURCE_GATHERED = -2 };
 
@@ -18,8 +22,9 @@ typedef struct {
     int source; // the SourceAxis that it runs along, or one of the above
     int tag;
     Value size;
-    bool is_range;     // made by `..`
-    bool is_unclipped; // made by `+:`, whose ends are not yet in the source's low and high
+    bool is_range;        // made by `..`
+    bool is_unclipped;    // made by `+:`, whose ends are not yet in the source's low and high
+    const char *as_slice; // a range's spelling with `+:`, if it has one
 } ViewAxis;
 
 struct View {
@@ -35,6 +40,9 @@ struct View {
     int source_rank, rank, tag_count;
     SourceAxis sources[MAX_RANK];
     ViewAxis axes[MAX_RANK];
+    // The view that this is a bitcast of, or NULL. Positions on the source of that one's last axis
+    // then count this one's elements, from that axis's start.
+    const View *recast;
 };
 
 Value place_of_tensor(Checker *c, Memory *memory, const Value *sizes, bool is_writable);
@@ -49,13 +57,38 @@ bool view_is_tile(const View *view);
 bool view_has_gather(const View *view);
 // "f16[N, 64]"
 const char *view_describe(Checker *c, const View *view);
+// Of one that view_is_tile.
+Type view_type(const View *view);
+// The result's axis i is the view's axis order[i].
+Value view_permuted(Checker *c, const View *view, const int *order);
+// `size` positions of one axis, from `start` on.
+Op *tile_part(Checker *c, Op *tile, int axis, int start, int size);
+
+// ---- index.c
+// An i32 scalar or tile, with nothing built for adding 0.
+Value combine_indices(Checker *c, Operator op, Value a, Value b);
+// Puts what lies outside a slice out of range.
+void clip_to_slice(Checker *c, const ViewAxis *axis, SourceAxis *source);
 
 // ---- access.c
+// Reports a view, or a tile that is over the limit.
+bool view_can_move(Checker *c, const View *view);
 Value view_read(Checker *c, const View *view);
 // With an operator, as `+=` does.
 void view_write(Checker *c, const View *view, Operator op, Value value);
-void view_add_atomically(Checker *c, const View *view, Value value);
+// `op` is the operator that joins `value` to the place's own, or none.
+void warn_of_lost_fraction(Checker *c, const View *view, Operator op, Value value);
+// An atomic on memory. `expected` is VALUE_UNSET unless it compares.
+Value view_update(Checker *c, const View *view, Opcode combiner, Value expected, Value value,
+                  bool fetches);
+// A source's gather, with size 1 on the view's other axes.
+Op *gather_in_view(Checker *c, const View *view, const SourceAxis *source);
 // The place that `expr` names, or NULL after saying why it cannot be written.
 const View *check_target(Checker *c, const Expr *expr);
+
+// ---- recast.c
+// For a bitcast of a view. What is written has the view's type.
+Value recast_read(Checker *c, const View *view);
+void recast_write(Checker *c, const View *view, Op *value);
 
 #endif

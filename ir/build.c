@@ -118,6 +118,58 @@ Op *build_select(Builder *b, Op *condition, Op *yes, Op *no) {
     return build_elementwise(b, OP_SELECT, yes->type.elem, (Op *[3]){condition, yes, no}, 3);
 }
 
+Op *build_permuted(Builder *b, Op *x, const int *order) {
+    int goal[MAX_RANK];
+    for (int axis = 0; axis < x->type.rank; axis++) goal[order[axis]] = axis;
+    for (int end = x->type.rank - 1; end > 0; end--)
+        for (int axis = 0; axis < end; axis++) {
+            int first = goal[axis];
+            if (first < goal[axis + 1]) continue;
+            goal[axis] = goal[axis + 1];
+            goal[axis + 1] = first;
+            Type type = x->type;
+            type.shape[axis] = x->type.shape[axis + 1];
+            type.shape[axis + 1] = x->type.shape[axis];
+            x = op_set_axis(build(b, OP_TRANSPOSE, type, x, NULL, NULL), axis);
+        }
+    return x;
+}
+
+Op *build_stack(Builder *b, Op *const *pieces, int count, int axis) {
+    Op *op = build_op(b, OP_CONCAT, pieces[0]->type, count);
+    op->type.shape[axis] = count;
+    for (int i = 0; i < count; i++) op->args[i] = pieces[i];
+    return op_set_axis(op, axis);
+}
+
+Op *build_butterfly(Builder *b, Op *x, int axis, int set_bits, int flipped_bits) {
+    Op *op = op_set_axis(build(b, OP_BUTTERFLY, x->type, x, NULL, NULL), axis);
+    return op_set_flipped_bits(op_set_set_bits(op, set_bits), flipped_bits);
+}
+
+Op *build_has_bit(Builder *b, Type shape, int axis, int bit) {
+    Op *positions = build_iota(b, shape, axis);
+    Op *masked = build_binary(b, OP_AND, positions, build_i32(b, bit));
+    return build_binary(b, OP_NE, masked, build_i32(b, 0));
+}
+
+Op *build_last_before(Builder *b, Op *x, int axis, int half) {
+    return build_butterfly(b, x, axis, 2 * half - 1, half);
+}
+
+// Choosing the operand, not the result, lets a lane's elements share one choice. x + -0 is x.
+Op *build_running(Builder *b, Opcode combine, Op *x, int axis) {
+    Scalar neutral = {.i = combine == OP_MUL};
+    if (x->type.elem == ELEM_F32) neutral.f = combine == OP_MUL ? 1 : -0.0;
+    for (int half = 1; half < x->type.shape[axis]; half *= 2) {
+        Op *is_later = build_has_bit(b, x->type, axis, half);
+        Op *before = build_last_before(b, x, axis, half);
+        before = build_select(b, is_later, before, build_const(b, x->type.elem, neutral));
+        x = build_binary(b, combine, before, x);
+    }
+    return x;
+}
+
 Op *build_reduce(Builder *b, Opcode combine, Op *x, int axis) {
     Op *op = build(b, OP_REDUCE, type_without_axis(x->type, axis), x, NULL, NULL);
     op_set_combiner(op, combine);

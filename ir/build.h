@@ -36,6 +36,18 @@ Op *build_unary(Builder *b, Opcode code, Op *x);
 Op *build_binary(Builder *b, Opcode code, Op *x, Op *y);
 Op *build_select(Builder *b, Op *condition, Op *yes, Op *no);
 
+// The result's axis i is x's axis order[i].
+Op *build_permuted(Builder *b, Op *x, const int *order);
+// Joins tiles that have size 1 on the axis.
+Op *build_stack(Builder *b, Op *const *pieces, int count, int axis);
+Op *build_butterfly(Builder *b, Op *x, int axis, int set_bits, int flipped_bits);
+// True at the positions along the axis that have this bit.
+Op *build_has_bit(Builder *b, Type shape, int axis, int bit);
+// A step of Sklansky's scan, for `half` 1, 2, 4 and so on. Where a position has that bit, it takes
+// the last element of the aligned run of `half` before its own.
+Op *build_last_before(Builder *b, Op *x, int axis, int half);
+// An inclusive scan with add or mul.
+Op *build_running(Builder *b, Opcode combine, Op *x, int axis);
 Op *build_reduce(Builder *b, Opcode combine, Op *x, int axis);
 Op *build_statement(Builder *b, Opcode code, Op *operand);
 

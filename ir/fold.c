@@ -102,6 +102,7 @@ static bool fold_float(Opcode code, const Scalar *args, Scalar *out) {
     case OP_DIV: out->f = x / args[1].f; break;
     case OP_MIN: out->f = __builtin_fmin(x, args[1].f); break;
     case OP_MAX: out->f = __builtin_fmax(x, args[1].f); break;
+    case OP_POW: out->f = __builtin_pow(x, args[1].f); break;
     case OP_NEG: out->f = -x; break;
     case OP_ABS: out->f = __builtin_fabs(x); break;
     case OP_EQ: out->i = x == args[1].f; break;
@@ -110,7 +111,7 @@ static bool fold_float(Opcode code, const Scalar *args, Scalar *out) {
     case OP_LE: out->i = x <= args[1].f; break;
 #define FUNCTION(code, name, host)                                                                 \
     case OP_##code:                                                                                \
-        out->f = host(x);                                                                          \
+        out->f = (host);                                                                           \
         break;
 #include "ir/functions.def"
 #undef FUNCTION
@@ -148,6 +149,7 @@ static bool fold_integer(Opcode code, Elem elem, const Scalar *args, int64_t *ou
     case OP_NOT: *out = elem == ELEM_BOOL ? !x : ~x; break;
     case OP_SHL: *out = (int64_t)(wrapping << (args[1].i & shift_mask)); break;
     case OP_SHR: *out = x >> (args[1].i & shift_mask); break;
+    case OP_POPCOUNT: *out = __builtin_popcountll(wrapping << (63 - shift_mask)); break;
     case OP_EQ: *out = x == args[1].i; break;
     case OP_NE: *out = x != args[1].i; break;
     case OP_LT: *out = x < args[1].i; break;

@@ -113,11 +113,11 @@ int type_registers(Type type) {
     return type.layout ? layout_size(type.layout, LEVEL_REGISTER) : 1;
 }
 
-const Layout *layout_transpose(Arena *arena, const Layout *layout) {
+const Layout *layout_transpose(Arena *arena, const Layout *layout, int first) {
     Layout *result = NEW(arena, Layout);
     for (Level level = 0; level < LEVELS; level++)
         FOR_DIGITS (digit, layout, level) {
-            int axis = digit->axis == NO_AXIS ? NO_AXIS : 1 - digit->axis;
+            int axis = digit->axis + (digit->axis == first) - (digit->axis == first + 1);
             layout_push(result, level, digit->size, axis, digit->stride);
         }
     return result;
@@ -151,6 +151,27 @@ const Layout *layout_with_axis(Arena *arena, const Layout *layout, int axis, int
                         digit.stride);
         }
     return layout_keep(arena, &result);
+}
+
+const Layout *layout_stacked(Arena *arena, const Layout *layout, int axis, int size) {
+    Layout *result = NEW(arena, Layout);
+    push_collapsed(result, layout, LEVEL_REGISTER, LEVELS, 1U << axis);
+    layout_push(result, LEVEL_REGISTER, size, axis, 1);
+    return result;
+}
+
+bool layout_has_bits_in_wave(const Layout *layout, int axis, int bits) {
+    int above = 1, extent = layout_extent(layout, axis);
+    while (above <= bits) above *= 2;
+    for (Level level = 0; level < LEVELS; level++)
+        FOR_DIGITS (digit, layout, level) {
+            if (digit->axis != axis || digit->stride >= above) continue;
+            int end = digit->stride * digit->size;
+            if (level == LEVEL_WAVE ? !is_power_of_two(end) || (bits & (end - digit->stride))
+                                    : !is_power_of_two(end) && end < extent && end % above)
+                return false;
+        }
+    return true;
 }
 
 unsigned type_unit_axes(Type type) {

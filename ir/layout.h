@@ -63,11 +63,16 @@ int layout_run(const Layout *layout, int axis);
 // Registers of a tile, or 1 for a scalar.
 int type_registers(Type type);
 
-const Layout *layout_transpose(Arena *arena, const Layout *layout);
+// Swaps the axis `first` with the next.
+const Layout *layout_transpose(Arena *arena, const Layout *layout, int first);
 // For the same tile with size 1 on the axes in the bit set: the source of a broadcast.
 const Layout *layout_collapse(Arena *arena, const Layout *layout, unsigned axes);
 // For a tile with one more axis, of which each thread holds all in neighbouring registers.
 const Layout *layout_with_axis(Arena *arena, const Layout *layout, int axis, int size);
+// With all `size` positions of the axis in each thread, as its highest registers.
+const Layout *layout_stacked(Arena *arena, const Layout *layout, int axis, int size);
+// Do these bits of a position on the axis name only registers and lanes, as bits of their own?
+bool layout_has_bits_in_wave(const Layout *layout, int axis, int bits);
 // The axes of size 1, as a bit set.
 unsigned type_unit_axes(Type type);
 // The same registers under another shape, or NULL if the digits do not divide that way.

@@ -62,7 +62,7 @@ typedef struct {
 // An indexing operation's operands: these, then AXIS_OPERANDS for each axis. Unused ones are NULL.
 enum {
     ACCESS_VALUE, // what is written. On a read, passes may put here what replaces the 0
-    ACCESS_TILE,  // what extract and insert index
+    ACCESS_TILE,  // what extract and insert index, or what a compare-and-swap expects
     ACCESS_GUARD, // scalar bool, from passes: nothing moves if it is false
     ACCESS_STAGE, // scalar i32: the current version of a buffer that has several
     ACCESS_AXES
@@ -84,6 +84,8 @@ enum {
 };
 // A copy has those of a read from its tensor, then these for its buffer.
 enum { COPY_OFFSETS = TRANSFER_OPERANDS, COPY_MASKS, COPY_OPERANDS };
+// An update has those of a write, then what a compare-and-swap expects, or NULL.
+enum { UPDATE_EXPECTED = TRANSFER_OPERANDS, UPDATE_OPERANDS };
 enum { LOG_BITS, LOG_ELEMENTS, LOG_MASKS, LOG_GRID, LOG_OPERANDS = LOG_GRID + 3 };
 
 // Whether a read from LDS is an ldmatrix. See passes/memory/ldmatrix.h.
@@ -197,6 +199,21 @@ static inline bool op_is_loop(const Op *op) {
 // Can it be the combiner of `pairwise`?
 static inline bool is_pairwise(Opcode code) {
     return code == OP_ADD || code == OP_SUB || code == OP_MUL || code == OP_MIN || code == OP_MAX;
+}
+
+// Of an atomic, `store` is an exchange, and `eq` a compare-and-swap of bits.
+static inline bool is_atomic_combiner(Opcode code) {
+    return code == OP_ADD || code == OP_MIN || code == OP_MAX || code == OP_STORE || code == OP_EQ;
+}
+
+static inline bool op_is_atomic(const Op *op) {
+    return op->code == OP_ATOMIC_ADD || op->code == OP_ATOMIC;
+}
+
+// Where a transpose takes an axis to, and so where it takes it from.
+static inline int transposed_axis(const Op *transpose, int axis) {
+    int first = op_axis(transpose);
+    return axis == first ? first + 1 : axis == first + 1 ? first : axis;
 }
 
 // The block's yield, break or return, or NULL.

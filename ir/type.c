@@ -99,6 +99,17 @@ Type type_without_axis(Type type, int axis) {
     return rest;
 }
 
+Type type_split_axis(Type type, int axis, int count) {
+    for (int moved = type.rank++; moved > axis; moved--) type.shape[moved] = type.shape[moved - 1];
+    type.shape[axis + 1] /= count;
+    type.shape[axis] = count;
+    return type;
+}
+
+Type type_flattened(Type type) {
+    return (Type){.elem = type.elem, .rank = 1, .shape = {(int)type_elements(type)}};
+}
+
 int64_t type_elements(Type type) {
     int64_t count = 1;
     for (int axis = 0; axis < type.rank; axis++) count *= type.shape[axis];

@@ -61,6 +61,10 @@ typedef struct {
 Type type_scalar(Elem elem);
 Type type_with_elem(Type type, Elem elem);
 Type type_without_axis(Type type, int axis);
+// With an axis of `count` before `axis`, which keeps what is left of its size.
+Type type_split_axis(Type type, int axis, int count);
+// With one axis.
+Type type_flattened(Type type);
 int64_t type_elements(Type type);
 bool type_same_shape(Type a, Type b);
 // "f16[128, 64]"

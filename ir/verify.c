@@ -42,7 +42,8 @@ static const char *check_merges(const Op *op) {
 }
 
 static bool may_lack_operand(const Op *op, int i) {
-    if (op_memory(op) && !op_indexing(op)) return i != TRANSFER_OFFSETS && i != COPY_OFFSETS;
+    if (op_memory(op) && !op_indexing(op))
+        return i != TRANSFER_OFFSETS && (i != COPY_OFFSETS || op->code != OP_COPY);
     return op_indexing(op) || op->code == OP_PRINT || (op->code == OP_PRODUCT && i == 2) ||
            (op->code == OP_LOG_RECORDS && i == LOG_MASKS);
 }

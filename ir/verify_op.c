@@ -66,7 +66,9 @@ static const char *check_access(const Kernel *kernel, IrStage stage, const Op *o
             "wrong number of operands");
     const Op *value = op->args[ACCESS_VALUE], *tile = op->args[ACCESS_TILE];
     const Op *guard = op->args[ACCESS_GUARD], *version = op->args[ACCESS_STAGE];
-    REQUIRE(op_declares(op, ATTRIBUTE_MEMORY) ? memory && !tile : tile && tile->type.rank,
+    bool compares = op_combiner(op) == OP_EQ;
+    REQUIRE(op_declares(op, ATTRIBUTE_MEMORY) ? memory && !tile == !compares
+                                              : tile && tile->type.rank,
             "nothing to index");
     REQUIRE(value || op->code == OP_LOAD || op->code == OP_EXTRACT, "nothing to write");
     Type whole = memory ? memory->type : tile->type, moved = access_type(op);
@@ -79,7 +81,11 @@ static const char *check_access(const Kernel *kernel, IrStage stage, const Op *o
     REQUIRE(op->code != OP_INSERT ||
                 (op->type.elem == whole.elem && type_same_shape(op->type, whole)),
             "changes the tile's type");
-    REQUIRE(op->code != OP_ATOMIC_ADD || is_arithmetic(moved.elem) || moved.elem == ELEM_F16 ||
+    REQUIRE(!compares || type_equal(tile->type, moved), "expects another type");
+    REQUIRE(op->code != OP_ATOMIC || (is_atomic_combiner(op_combiner(op)) &&
+                                      (!op->type.elem || type_equal(op->type, moved))),
+            "wrong combiner or type");
+    REQUIRE(!op_is_atomic(op) || is_arithmetic(moved.elem) || moved.elem == ELEM_F16 ||
                 moved.elem == ELEM_BF16,
             "cannot add this type");
     REQUIRE(!guard || is_scalar(guard, ELEM_BOOL), "the guard is not a scalar bool");
@@ -140,10 +146,10 @@ static const char *check_shape_change(Arena *arena, const Op *op) {
             return NULL;
         if (laid_out) to.layout = layout_reshape(arena, to.layout, to, from);
     } else if (op->code == OP_TRANSPOSE) {
-        REQUIRE(from.rank == 2 && to.rank == 2 && from.shape[0] == to.shape[1] &&
-                    from.shape[1] == to.shape[0],
-                "shapes differ");
-        if (laid_out) to.layout = layout_transpose(arena, to.layout);
+        REQUIRE(from.rank == to.rank && op_axis(op) + 1 < to.rank, "no such axes");
+        for (int axis = 0; axis < to.rank; axis++)
+            REQUIRE(from.shape[axis] == to.shape[transposed_axis(op, axis)], "shapes differ");
+        if (laid_out) to.layout = layout_transpose(arena, to.layout, op_axis(op));
     }
     return !laid_out || layout_equal(from.layout, to.layout) ? NULL : "moves data between threads";
 }
@@ -222,6 +228,34 @@ static const char *check_concat(const Op *op) {
     return op->type.rank && count == op->type.shape[0] ? NULL : "changes the number of elements";
 }
 
+static const char *check_stack(Arena *arena, const Op *op) {
+    Type piece = op->type;
+    int axis = op_axis(op);
+    REQUIRE(axis < piece.rank && piece.shape[axis] == op->arg_count,
+            "needs an operand for each position");
+    piece.shape[axis] = 1;
+    if (piece.layout) {
+        REQUIRE(layout_spread(piece.layout, LEVEL_REGISTER, axis) ==
+                    layout_extent(piece.layout, axis),
+                "moves data between threads");
+        piece.layout = layout_collapse(arena, piece.layout, 1U << axis);
+    }
+    for (int i = 0; i < op->arg_count; i++)
+        REQUIRE(type_equal(op->args[i]->type, piece), "an operand has another type");
+    return NULL;
+}
+
+static const char *check_reordering(const Op *op) {
+    Type type = op->args[0]->type;
+    int bits = op_set_bits(op) | op_flipped_bits(op);
+    REQUIRE(op_axis(op) < type.rank && bits >= 0 && bits / 2 < type.shape[op_axis(op)],
+            "no such axis or bits");
+    REQUIRE(!type.layout || layout_has_bits_in_wave(type.layout, op_axis(op), bits),
+            "moves data between waves");
+    if (op->code == OP_ARGSORT) type.elem = ELEM_I32;
+    return type_equal(type, op->type) ? NULL : "has the wrong type";
+}
+
 static const char *check_transfer(const Op *op) {
     const Op *offsets = op->args[TRANSFER_OFFSETS];
     REQUIRE(op_memory(op), "nothing to address");
@@ -233,9 +267,13 @@ static const char *check_transfer(const Op *op) {
                           : type_same_shape(op->args[i]->type, offsets->type),
                 "an operand has the wrong shape");
     }
-    bool takes_value = op->code == OP_WRITE || op->code == OP_WRITE_ADD;
+    bool takes_value = op->code == OP_WRITE || op->code == OP_WRITE_ADD || op->code == OP_UPDATE;
     REQUIRE(takes_value == (op->args[TRANSFER_VALUE] != NULL), "has a wrong value");
     Type moved = takes_value ? op->args[TRANSFER_VALUE]->type : op->type;
+    REQUIRE(op->code != OP_UPDATE ||
+                (is_atomic_combiner(op_combiner(op)) && type_equal(moved, op->type) &&
+                 (op_combiner(op) == OP_EQ) == (op->args[UPDATE_EXPECTED] != NULL)),
+            "wrong combiner or type");
     REQUIRE(op->code == OP_COPY ||
                 type_elements(moved) == type_elements(offsets->type) * op_width(op),
             "needs an offset for each vector");
@@ -253,7 +291,9 @@ static const char *check_memory(const Kernel *kernel, IrStage stage, const Op *o
 static const char *check_type(const Kernel *kernel, IrStage stage, const Op *op) {
     bool counts = op->code == OP_FOR || op->code == OP_FIRST_STAGE || op->code == OP_NEXT_STAGE;
     if (counts) return is_scalar(op, ELEM_I32) ? NULL : "must give a scalar i32";
-    if (op_has(op, TRAIT_EFFECT)) return op->type.elem == ELEM_NONE ? NULL : "gives no value";
+    bool fetches = op->code == OP_UPDATE || (op->code == OP_ATOMIC && op->type.elem);
+    if (op_has(op, TRAIT_EFFECT) && !fetches)
+        return op->type.elem == ELEM_NONE ? NULL : "gives no value";
     REQUIRE(op->type.elem != ELEM_NONE, "has no type");
     for (int axis = 0; axis < op->type.rank; axis++)
         REQUIRE(op->type.shape[axis] > 0, "has an empty axis");
@@ -335,7 +375,10 @@ static const char *check_meaning(const Kernel *kernel, IrStage stage, const Op *
             REQUIRE(op_table(op)[i] >= 0 && op_table(op)[i] < type_elements(first),
                     "no such register");
         return NULL;
-    case OP_CONCAT: return check_concat(op);
+    case OP_CONCAT: return stage == IR_THREADS ? check_concat(op) : check_stack(kernel->arena, op);
+    case OP_SORT:
+    case OP_ARGSORT:
+    case OP_BUTTERFLY: return check_reordering(op);
     default: return NULL;
     }
 }

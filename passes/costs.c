@@ -45,6 +45,7 @@ int tensor_vector_length(const Kernel *kernel, const Op *access) {
     Type tile = access_type(access);
     int last = op_indexing(access)->rank - 1;
     if (!kernel->fast_variant || last < 0) return 1;
+    if (access->code == OP_ATOMIC) return 1;
     if (access->code == OP_ATOMIC_ADD &&
         (tile.elem != ELEM_F32 || !kernel->target->family->adds_vectors))
         return 1;
@@ -102,7 +103,10 @@ double arithmetic_cost(const Family *family, const Op *op) {
     const Costs *costs = costs_of(family);
     switch (op->code) {
     case OP_BITCAST: return 0;
-    case OP_FLOOR: return 1;
+    case OP_FLOOR:
+    case OP_ROUND: return 1;
+    case OP_SIGMOID: return 2 * costs->transcendental;
+    case OP_POW: return 2 * costs->software_function;
     case OP_EXP:
     case OP_EXP2:
     case OP_LOG:

@@ -77,16 +77,23 @@ static void run_rearrangement(Interp *in, const Op *op) {
     int64_t steps[MAX_RANK] = {0};
     if (op->code == OP_IOTA) {
         steps[op_axis(op)] = 1;
-    } else if (op->code == OP_TRANSPOSE) {
-        steps[0] = 1;
-        steps[1] = op->type.shape[0];
     } else {
         Type from = op->args[0]->type;
         int64_t step = 1;
         for (int axis = from.rank - 1; axis >= 0; step *= from.shape[axis--])
-            steps[axis] = from.shape[axis] == 1 ? 0 : step;
+            steps[op->code == OP_TRANSPOSE ? transposed_axis(op, axis) : axis] =
+                from.shape[axis] == 1 ? 0 : step;
     }
     rearrange(in, op, steps);
+}
+
+static void concat(Interp *in, const Op *op) {
+    int64_t run = 1;
+    for (int axis = op_axis(op) + 1; axis < op->type.rank; axis++) run *= op->type.shape[axis];
+    Cell *results = interp_cells(in, op);
+    for (int64_t first = 0; first < type_elements(op->args[0]->type); first += run)
+        for (int i = 0; i < op->arg_count; i++, results += run)
+            memcpy(results, interp_cells(in, op->args[i]) + first, (size_t)run * sizeof(Cell));
 }
 
 static void repack(Interp *in, const Op *op) {
@@ -191,14 +198,19 @@ InterpFlow interp_run_op(Interp *in, const Op *op) {
     case OP_BROADCAST:
     case OP_TRANSPOSE: run_rearrangement(in, op); break;
     case OP_RESHAPE: copy_cells(in, op, op->args[0]); break;
+    case OP_CONCAT: concat(in, op); break;
     case OP_REPACK: repack(in, op); break;
     case OP_REDUCE:
     case OP_ARGMAX:
+    case OP_SORT:
+    case OP_ARGSORT:
+    case OP_BUTTERFLY:
     case OP_CUMSUM: interp_along_axis(in, op); break;
     case OP_PRODUCT: interp_product(in, op); break;
     case OP_LOAD:
     case OP_STORE:
     case OP_ATOMIC_ADD:
+    case OP_ATOMIC:
     case OP_EXTRACT:
     case OP_INSERT: interp_access(in, op); break;
     case OP_FOR:
@@ -264,17 +276,22 @@ static bool run_grid(Interp *in, Diagnostics *diags) {
                 : store_of_tile(memory->type,
                                 NEW_ARRAY(in->arena, Cell, type_elements(memory->type)));
     }
-    int *at = in->grid;
+    if (in->is_reversed) interp_copy_outputs(in);
+    int64_t at[3];
     for (at[2] = 0; at[2] < counts[2]; at[2]++) {
         for (at[1] = 0; at[1] < counts[1]; at[1]++) {
             for (at[0] = 0; at[0] < counts[0]; at[0]++) {
+                for (int axis = 0; axis < 3; axis++)
+                    in->grid[axis] =
+                        (int)(in->is_reversed ? counts[axis] - 1 - at[axis] : at[axis]);
                 in->iterations = 0;
                 run_block(in, &kernel->body);
                 if (in->endless.source)
                     return diag_error(diags, in->endless,
                                       "workgroup (%d, %d, %d) is still in this loop at the step "
                                       "limit of %lld iterations",
-                                      at[0], at[1], at[2], (long long)in->launch->step_limit);
+                                      in->grid[0], in->grid[1], in->grid[2],
+                                      (long long)in->launch->step_limit);
             }
         }
     }
@@ -293,7 +310,12 @@ Interp interp_new(Arena *arena, const Kernel *kernel, const InterpLaunch *launch
 bool interp_run(const Kernel *kernel, const InterpLaunch *launch, Diagnostics *diags,
                 InterpResult *result) {
     Interp in = interp_new(arena_child(kernel->arena), kernel, launch);
-    bool finished = run_grid(&in, diags);
+    InterpLaunch quiet = *launch;
+    quiet.print = NULL;
+    Interp reversed = interp_new(in.arena, kernel, &quiet);
+    reversed.is_reversed = interp_order_may_matter(kernel);
+    bool finished = (!reversed.is_reversed || run_grid(&reversed, diags)) && run_grid(&in, diags);
+    if (finished && reversed.is_reversed) interp_allow_any_order(&in, &reversed);
     if (result) *result = (InterpResult){in.unsure, in.most_iterations};
     arena_free(in.arena);
     return finished;

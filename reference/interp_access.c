@@ -1,4 +1,4 @@
-// The interpreter's loads, stores, atomic additions, extracts and inserts.
+// The interpreter's loads, stores, atomics, extracts and inserts.
 #include "reference/interp_state.h"
 
 #include <math.h>
@@ -115,6 +115,43 @@ static void add_to_spot(Interp *in, Store *store, const Spot *spot, Cell term) {
     write_spot(store, spot, cell);
 }
 
+// A NaN's bits are not specified.
+static Cell swapped_if_equal(Elem elem, Cell old, Cell expected, Cell value) {
+    bool is_equal = scalar_to_bits(elem, old.value) == scalar_to_bits(elem, expected.value);
+    Cell kept = is_equal ? value : old;
+    if (old.slack + expected.slack > 0 ||
+        (elem_is_float(elem) && isnan(old.value.f) && isnan(expected.value.f)))
+        kept.slack = INFINITY;
+    return kept;
+}
+
+static void update_spot(Interp *in, const Op *op, Store *store, const Spot *spot, Cell old) {
+    Opcode how = op_combiner(op);
+    Cell value = interp_cells(in, op->args[ACCESS_VALUE])[spot->element];
+    if (how == OP_ADD) {
+        add_to_spot(in, store, spot, value);
+        return;
+    }
+    if (how == OP_EQ)
+        value = swapped_if_equal(store->elem, old,
+                                 interp_cells(in, op->args[ACCESS_TILE])[spot->element], value);
+    else if (how != OP_STORE)
+        value = interp_extreme(how, store->elem, old, value, in->launch->fast_math);
+    write_spot(store, spot, value);
+    if (store->tallies) store->tallies[spot->index] = (Tally){0};
+}
+
+static void update_all(Interp *in, const Op *op, Store *store) {
+    const Spot *spots = find_spots(in, op, store);
+    for (int64_t i = 0, count = type_elements(access_type(op)); i < count; i++) {
+        const Spot *spot = &spots[in->is_reversed ? count - 1 - i : i];
+        Cell old = read_spot(in, store, spot);
+        if (spot->is_unsure) interp_note_unsure(in, op);
+        if (spot->index >= 0) update_spot(in, op, store, spot, old);
+        if (op->type.elem) interp_cells(in, op)[spot->element] = old;
+    }
+}
+
 static int by_index(const void *a, const void *b) {
     const Spot *x = a, *y = b;
     return x->index != y->index ? (x->index > y->index) - (x->index < y->index)
@@ -168,6 +205,8 @@ void interp_access(Interp *in, const Op *op) {
     }
     if (op->code == OP_LOAD || op->code == OP_EXTRACT)
         read_all(in, op, store);
+    else if (op->code == OP_ATOMIC)
+        update_all(in, op, store);
     else
         write_all(in, op, store);
 }

@@ -30,6 +30,11 @@ static double real_result(Opcode code, double x, double y) {
     case OP_LT: return x < y;
     case OP_LE: return x <= y;
     case OP_FLOOR: return floor(x);
+    case OP_ROUND: return rint(x);
+    case OP_POW: return pow(x, y);
+    case OP_EXPM1: return expm1(x);
+    case OP_LOG1P: return log1p(x);
+    case OP_SIGMOID: return 1 / (1 + exp(-x));
     case OP_EXP: return exp(x);
     case OP_EXP2: return exp2(x);
     case OP_LOG: return log(x);
@@ -60,6 +65,9 @@ static double carried_slack(Opcode code, Cell x, Cell y, double result) {
     if (code == OP_EQ || code == OP_NE)
         return real_distance(x.value.f, y.value.f) <= x.slack + y.slack;
     if (code == OP_DIV && y.slack > 0 && fabs(y.value.f) <= y.slack) return INFINITY;
+    if (code == OP_POW &&
+        ((x.slack > 0 && fabs(x.value.f) <= x.slack) || (x.value.f < 0 && y.slack > 0)))
+        return INFINITY;
     double slack = 0;
     for (int corner = 0; corner < 4; corner++) {
         if ((corner & 1 && x.slack == 0) || (corner & 2 && y.slack == 0)) continue;
@@ -85,6 +93,10 @@ static double own_error(Opcode code, double x, double size, bool is_exact, bool 
     case OP_EXP2: return isinf(x) ? 0 : (3 + 2 * fast * fabs(x)) * ULP * size;
     case OP_LOG:
     case OP_LOG2: return 3 * ULP * size + fast * 4 * ULP;
+    case OP_SIGMOID: return isinf(x) ? 0 : (5 + 2 * fast * fmax(-x, 0)) * ULP * size;
+    case OP_EXPM1: return (5 + 2 * fast * fmax(x, 0)) * ULP * size;
+    case OP_LOG1P: return 5 * ULP * size + fast * 4 * ULP;
+    case OP_POW: return 5 * ULP * size;
     case OP_TANH: return 5 * ULP * size + fast * 8 * ULP;
     case OP_ERF: return 16 * ULP * size + fast * 8 * ULP;
     case OP_SIN:
@@ -149,6 +161,12 @@ static int64_t floor_quotient(int64_t x, int64_t y) {
     return quotient * y != x && (x ^ y) < 0 ? quotient - 1 : quotient;
 }
 
+static uint64_t ones_in(uint64_t bits) {
+    uint64_t count = 0;
+    for (; bits; bits >>= 1) count += bits & 1;
+    return count;
+}
+
 static uint64_t whole_result(Opcode code, Elem elem, int64_t x, int64_t y) {
     uint64_t ux = (uint64_t)x, uy = (uint64_t)y, count = uy % (elem == ELEM_I64 ? 64 : 32);
     switch (code) {
@@ -167,6 +185,7 @@ static uint64_t whole_result(Opcode code, Elem elem, int64_t x, int64_t y) {
     case OP_NOT: return elem == ELEM_BOOL ? ux ^ 1 : ~ux;
     case OP_SHL: return ux << count;
     case OP_SHR: return x < 0 ? ~(~ux >> count) : ux >> count;
+    case OP_POPCOUNT: return ones_in(elem == ELEM_I64 ? ux : (uint32_t)ux);
     case OP_EQ: return x == y;
     case OP_NE: return x != y;
     case OP_LT: return x < y;
@@ -293,6 +312,12 @@ static Cell apply(const Op *op, Cell x, Cell y, Cell z, bool fast_math) {
     // Of two bytes that make one number, the later has the exponent.
     cell.origin = x.origin > y.origin ? x.origin : y.origin;
     return cell;
+}
+
+Cell interp_extreme(Opcode code, Elem elem, Cell x, Cell y, bool fast_math) {
+    if (elem_is_float(elem))
+        return real_operation(code, x, y, identity_of(x.identity, y.identity), fast_math);
+    return integer_cell((int64_t)whole_result(code, elem, x.value.i, y.value.i), x.slack + y.slack);
 }
 
 // What is added to a product may become the start of its sum, and then rounds with every term.

@@ -47,7 +47,7 @@ static int tensor_of(const Op *op) {
 }
 
 static bool is_out_of_reach(const Sketcher *s, const Op *op) {
-    if (op->code == OP_STORE || op->code == OP_ATOMIC_ADD) return true;
+    if (op->code == OP_STORE || op_is_atomic(op)) return true;
     if (op->type.rank && (op_has(op, TRAIT_MERGE) || type_elements(op->type) > LARGEST_TILE))
         return true;
     if (op->code != OP_LOAD) return false;

@@ -68,6 +68,7 @@ typedef struct {
     Tally **tallies; // by operation: a float product's, since a later addition may join its sum
     Store *stores;   // by Memory.number
     int grid[3];
+    bool is_reversed; // workgroups, and the elements of an atomic, take their turns last first
     int64_t iterations, most_iterations;
     uint64_t unique; // counts the identities that nothing else shares
     Span unsure, endless;
@@ -110,6 +111,25 @@ void tally_add(Tally *tally, Cell term);
 // Of the sum `total`, accumulated in `elem`.
 double tally_slack(const Tally *tally, Elem elem, double total, bool fast_math);
 
+// ---- interp_orders.c
+bool interp_order_may_matter(const Kernel *kernel);
+// From now on it writes to copies of the tensors.
+void interp_copy_outputs(Interp *in);
+// Gives infinite slack to each tensor that the reversed run left otherwise.
+void interp_allow_any_order(Interp *in, const Interp *reversed);
+
+// The elements along one axis.
+typedef struct {
+    const Cell *first;
+    int64_t stride;
+    int count;
+    Elem elem;
+} Line;
+
+// A sort or an argsort; `out` has the line's stride, and `identity` is the line's.
+void interp_sort_line(Interp *in, const Op *op, Line line, Cell *out, uint32_t identity);
+// min or max
+Cell interp_extreme(Opcode code, Elem elem, Cell x, Cell y, bool fast_math);
 void interp_elementwise(Interp *in, const Op *op);
 void interp_along_axis(Interp *in, const Op *op);
 void interp_product(Interp *in, const Op *op);

@@ -3,14 +3,6 @@
 
 #include <math.h>
 
-// The elements along one axis.
-typedef struct {
-    const Cell *first;
-    int64_t stride;
-    int count;
-    Elem elem;
-} Line;
-
 static uint32_t line_identity(const Cell *first, int64_t stride, int64_t count) {
     uint32_t identity = 0;
     for (int64_t i = 0; i < count; i++)
@@ -66,6 +58,14 @@ static Cell extreme_of_line(Line line, const Op *op, uint32_t identity) {
     return op->code == OP_ARGMAX ? position : result;
 }
 
+static void butterfly(const Op *op, Line line, Cell *out) {
+    for (int i = 0; i < line.count; i++) {
+        int source = (i | op_set_bits(op)) ^ op_flipped_bits(op);
+        out[i * line.stride] =
+            source < line.count ? line.first[source * line.stride] : (Cell){.slack = INFINITY};
+    }
+}
+
 void interp_along_axis(Interp *in, const Op *op) {
     Type type = op->args[0]->type;
     Line line = {.stride = 1, .count = type.shape[op_axis(op)], .elem = type.elem};
@@ -78,7 +78,11 @@ void interp_along_axis(Interp *in, const Op *op) {
         // Another line may be summed in another order.
         uint32_t identity = identity_of(line_identity(line.first, line.stride, line.count),
                                         (uint64_t)i << 16 | op->code << 8 | op_combiner(op));
-        if (op->code == OP_CUMSUM) {
+        if (op->code == OP_BUTTERFLY) {
+            butterfly(op, line, results + start);
+        } else if (op->code == OP_SORT || op->code == OP_ARGSORT) {
+            interp_sort_line(in, op, line, results + start, identity);
+        } else if (op->code == OP_CUMSUM) {
             sum_line(line, results + start, line.stride, in->launch->fast_math);
             for (int at = 0; at < line.count; at++)
                 results[start + at * line.stride].identity = identity_of(identity, (uint64_t)at);

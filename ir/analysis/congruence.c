@@ -57,6 +57,9 @@ static bool unite_with_sources(const Partition *p, const Order *order, Op *op) {
         unite_with(p, op->id, op->args[1]);
         unite_with(p, op->id, op->args[2]);
         return true;
+    case OP_CONCAT:
+        for (int i = 0; i < op->arg_count; i++) unite_with(p, op->id, op->args[i]);
+        return true;
     // A row of a tile is read as a sum of its elements' bits.
     case OP_CONVERT:
     case OP_REDUCE:
@@ -70,6 +73,7 @@ static bool unite_with_sources(const Partition *p, const Order *order, Op *op) {
     case OP_BROADCAST:
     case OP_RESHAPE:
     case OP_TRANSPOSE:
+    case OP_BUTTERFLY:
     case OP_RELAYOUT: unite_with(p, op->id, op->args[0]); return true;
     default: return op_indexing(op) || op_has(op, TRAIT_MERGE) || op_has(op, TRAIT_TERMINATOR);
     }

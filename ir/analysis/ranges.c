@@ -119,6 +119,11 @@ static Range range_of(const Op *op, const Range *known) {
             last -= (last - begin.low) % step.low;
         return range(begin.low, last, min_int(begin.divisor, step.divisor));
     }
+    case OP_CONCAT: {
+        Range all = OPERAND(0);
+        for (int i = 1; i < op->arg_count; i++) all = binary_range(OP_SELECT, all, OPERAND(i));
+        return all;
+    }
     default:
         if (!op_has(op, TRAIT_ELEMENTWISE) || op->arg_count != 2) return of_type(elem);
         return (elem == ELEM_U32 ? unsigned_range : binary_range)(op->code, OPERAND(0), OPERAND(1));

@@ -145,6 +145,7 @@ static Op *read_access(Reader *r, Opcode code) {
             op_indexing(op)->align[axis] = read_integer(r, text->align, 1, LARGEST_ALIGNMENT);
     }
     if (line->operands.count > 1) op->args[ACCESS_VALUE] = read_operand(r, line->operands.items[1]);
+    if (code == OP_ATOMIC) op->args[ACCESS_TILE] = read_named_operand(r, "expected");
     op->args[ACCESS_GUARD] = read_named_operand(r, "guard");
     op->args[ACCESS_STAGE] = read_named_operand(r, "stage");
     return op;

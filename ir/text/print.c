@@ -156,7 +156,7 @@ static void print_attributes(Printer *p, const Op *op) {
 
 static void print_indexing(Printer *p, const Op *op) {
     const Indexing *indexing = op_indexing(op);
-    if (op->args[ACCESS_TILE]) print_operand(p, " ", op->args[ACCESS_TILE]);
+    if (op->args[ACCESS_TILE] && !op_memory(op)) print_operand(p, " ", op->args[ACCESS_TILE]);
     PRINT("[");
     for (int axis = 0; axis < indexing->rank; axis++) {
         print_operand(p, axis ? ", " : "", AXIS_ARG(op, axis, AXIS_START));
@@ -171,6 +171,8 @@ static void print_indexing(Printer *p, const Op *op) {
     }
     PRINT("]");
     if (op->args[ACCESS_VALUE]) print_operand(p, ", ", op->args[ACCESS_VALUE]);
+    if (op->args[ACCESS_TILE] && op_memory(op))
+        print_operand(p, " expected=", op->args[ACCESS_TILE]);
     if (op->args[ACCESS_GUARD]) print_operand(p, " guard=", op->args[ACCESS_GUARD]);
     if (op->args[ACCESS_STAGE]) print_operand(p, " stage=", op->args[ACCESS_STAGE]);
 }

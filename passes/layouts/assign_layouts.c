@@ -150,11 +150,22 @@ static Type without_unit_padding(const Assigner *a, Type type) {
     return laid_out(type, layout_collapse(a->arena, type.layout, type_unit_axes(type)));
 }
 
+static const Layout *blocked_for_access(const Assigner *a, const Op *op) {
+    int axis = contiguous_axis(op);
+    return blocked_layout(a->arena, access_type(op), a->plan->waves,
+                          axis == NO_AXIS ? innermost_axis(access_type(op)) : axis);
+}
+
 static const Layout *anchor_of(const Assigner *a, const Op *op) {
     const Layout *first =
         op->arg_count && !op_indexing(op) ? node_of(a, op->args[0])->anchor : NULL;
     switch (op->code) {
-    case OP_TRANSPOSE: return first ? layout_transpose(a->arena, first) : NULL;
+    case OP_TRANSPOSE: return first ? layout_transpose(a->arena, first, op_axis(op)) : NULL;
+    case OP_BUTTERFLY: return home_of(a, op->args[0]);
+    case OP_ATOMIC: return blocked_for_access(a, op);
+    case OP_CONCAT:
+        for (int i = 1; i < op->arg_count && !first; i++) first = node_of(a, op->args[i])->anchor;
+        return first ? layout_stacked(a->arena, first, op_axis(op), op->arg_count) : NULL;
     case OP_RESHAPE:
         return first ? layout_reshape(a->arena, first, op->args[0]->type, op->type) : NULL;
     case OP_REDUCE: {
@@ -254,7 +265,7 @@ static void summarise(const Assigner *a, const Op *op) {
         node->loaded = operand->loaded;
         node->contiguous = operand->contiguous;
         if (op->code == OP_TRANSPOSE && node->contiguous != NO_AXIS)
-            node->contiguous = 1 - node->contiguous;
+            node->contiguous = transposed_axis(op, node->contiguous);
         if (op->code == OP_RESHAPE && node->contiguous != NO_AXIS)
             node->contiguous = reshaped_axis(type, op->type, node->contiguous);
         if (op->code == OP_REDUCE) summarise_sum(node, op);
@@ -304,11 +315,22 @@ static Demand *add_demand(const Assigner *a, const Op *op, const Layout *layout)
     return node_of(a, op)->demands = demand;
 }
 
+// A concat joins registers. A few lanes on its axis each make all the pieces, and keep their own.
+static const Layout *joined_layout(const Assigner *a, const Op *op, const Layout *wanted) {
+    enum { MOST_LANES = 4 };
+    int axis = op_axis(op), lanes = layout_spread(wanted, LEVEL_LANE, axis);
+    bool is_near = lanes <= MOST_LANES && layout_spread(wanted, LEVEL_WAVE, axis) == 1;
+    if (is_near && lanes == 1) return wanted;
+    return layout_stacked(a->arena, is_near ? wanted : home_of(a, op->args[0]), axis,
+                          op->arg_count);
+}
+
 // The layout that the tile is converted from; NULL if it is to be made in `layout` itself.
 static const Layout *source_layout(const Assigner *a, const Op *op, const Demand *demand) {
     const Layout *layout = demand->layout;
     const Node *node = node_of(a, op);
     if (node->anchor) return node->anchor;
+    if (op->code == OP_CONCAT) return joined_layout(a, op, layout);
     if (op->code == OP_RESHAPE || op->code == OP_REDUCE) {
         const Layout *plain = without_unit_padding(a, laid_out(op->type, layout)).layout;
         if (!layout_equal(plain, layout)) return plain;
@@ -371,8 +393,7 @@ static const Layout *written_layout(const Assigner *a, const Op *op) {
                    : staging_layout(a->arena, value->type, a->plan->waves, node->contiguous, lines);
     }
     int axis = contiguous_axis(op);
-    const Layout *blocked = blocked_layout(a->arena, value->type, a->plan->waves,
-                                           axis == NO_AXIS ? innermost_axis(value->type) : axis);
+    const Layout *blocked = blocked_for_access(a, op);
     if (!node->anchor) return blocked;
     Type direct = laid_out(value->type, node->anchor);
     double staged = staging_cost(a->family, direct, blocked) +
@@ -393,11 +414,13 @@ static const Layout *reshape_source(const Assigner *a, const Op *op, const Layou
 static const Layout *operand_layout(const Assigner *a, const Op *op, int i, const Layout *layout) {
     const Op *operand = op->args[i];
     const Node *node = node_of(a, op);
+    if (op->code == OP_ATOMIC) return blocked_for_access(a, op);
     if (op_indexing(op) && i == ACCESS_TILE) return home_of(a, operand);
     if (op_indexing(op)) return op->args[ACCESS_VALUE] ? written_layout(a, op) : layout;
     switch (op->code) {
     case OP_BROADCAST: return layout_collapse(a->arena, layout, type_unit_axes(operand->type));
-    case OP_TRANSPOSE: return layout_transpose(a->arena, layout);
+    case OP_TRANSPOSE: return layout_transpose(a->arena, layout, op_axis(op));
+    case OP_CONCAT: return layout_collapse(a->arena, layout, 1U << op_axis(op));
     case OP_RESHAPE: {
         const Layout *source = reshape_source(a, op, layout);
         return source ? source : home_of(a, operand);
@@ -492,10 +515,28 @@ static Op *make_reshape_by_gather(Builder *b, Op *x, Type type) {
 }
 
 // Any conversion comes last, where a product can read its operand straight from LDS.
-static Op *make_transpose(Builder *b, Op *x, Type type) {
+static Op *make_transpose(Builder *b, Op *x, int axis, Type type) {
     if (x->code == OP_RELAYOUT) x = x->args[0];
-    Type transposed = laid_out(type, layout_transpose(b->kernel->arena, x->type.layout));
-    return relayout(b, build(b, OP_TRANSPOSE, transposed, x, NULL, NULL), type.layout);
+    Type transposed = laid_out(type, layout_transpose(b->kernel->arena, x->type.layout, axis));
+    return relayout(b, op_set_axis(build(b, OP_TRANSPOSE, transposed, x, NULL, NULL), axis),
+                    type.layout);
+}
+
+// One between waves goes through LDS.
+static Op *make_butterfly(Builder *b, const Op *op, Op *x) {
+    int axis = op_axis(op), set = op_set_bits(op), flipped = op_flipped_bits(op);
+    if (layout_has_bits_in_wave(x->type.layout, axis, set | flipped))
+        return build_butterfly(b, x, axis, set, flipped);
+    Op *sources = build_iota(b, x->type, axis);
+    sources = build_binary(b, OP_OR, sources, build_i32(b, set));
+    sources = build_binary(b, OP_XOR, sources, build_i32(b, flipped));
+    if (!is_power_of_two(x->type.shape[axis]))
+        sources = build_binary(b, OP_MIN, sources, build_i32(b, x->type.shape[axis] - 1));
+    Op *extract = build_buffer_access(b, OP_EXTRACT, NULL, x->type, NULL);
+    extract->args[ACCESS_TILE] = x;
+    op_indexing(extract)->tile_axis[axis] = NO_AXIS;
+    AXIS_ARG(extract, axis, AXIS_GATHER) = sources;
+    return extract;
 }
 
 static Op *made_operand(const Assigner *a, const Op *op, int i, const Layout *layout) {
@@ -511,7 +552,9 @@ static Op *make(const Assigner *a, Builder *b, const Op *op, const Layout *layou
         return make_reduction(a, b, op, made_operand(a, op, 0, layout), type);
     if (op->code == OP_RESHAPE && op->args[0]->type.rank && !reshape_source(a, op, layout))
         return make_reshape_by_gather(b, made_operand(a, op, 0, layout), type);
-    if (op->code == OP_TRANSPOSE) return make_transpose(b, made_operand(a, op, 0, layout), type);
+    if (op->code == OP_TRANSPOSE)
+        return make_transpose(b, made_operand(a, op, 0, layout), op_axis(op), type);
+    if (op->code == OP_BUTTERFLY) return make_butterfly(b, op, made_operand(a, op, 0, layout));
     Op *copy = build_copy(b, op);
     copy->type = type;
     for (int i = 0; i < op->arg_count; i++) copy->args[i] = made_operand(a, op, i, layout);

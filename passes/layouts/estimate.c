@@ -96,7 +96,7 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
 
 static Cycles access_cycles(const Estimator *e, const Op *op) {
     Type tile = access_type(op);
-    const Op *whole = op->args[ACCESS_TILE];
+    const Op *whole = op_memory(op) ? NULL : op->args[ACCESS_TILE];
     if (!tile.layout) return (Cycles){.alu = 1};
     if (is_tensor_access(op)) {
         int vectors = type_registers(tile) / vector_length(tile, contiguous_axis(op)), gathers = 0;
@@ -126,6 +126,7 @@ static Cycles cycles_of(Estimator *e, const Op *op) {
     case OP_PRODUCT: return (Cycles){.alu = product_cycles(e, op)};
     case OP_RELAYOUT: return relayout_cycles(e, op);
     case OP_REDUCE_IN_LANE: return (Cycles){.alu = type_registers(op->args[0]->type)};
+    case OP_BUTTERFLY: return (Cycles){.alu = type_registers(op->type)};
     case OP_ACROSS_LANES: {
         int steps = __builtin_popcount((unsigned)op_lane_mask(op));
         return (Cycles){.alu = e->costs->lane_exchange * steps * type_registers(op->type)};
@@ -214,7 +215,7 @@ static int position_of_next_product(const Estimator *e, int at, int end) {
 // register.
 static void hold_for_access(Estimator *e, const Op *op) {
     const Place *place = place_of(&e->order, op);
-    if (!place->loop || !is_tensor_access(op) || op->code == OP_ATOMIC_ADD) return;
+    if (!place->loop || !is_tensor_access(op) || op_is_atomic(op)) return;
     const Place *iteration = place_of(&e->order, place->loop);
     Type tile = access_type(op);
     int vectors = tile.layout ? type_registers(tile) / vector_length(tile, contiguous_axis(op)) : 0;

@@ -21,7 +21,7 @@ static int tile_axis_along(const Op *op, int axis) {
 
 int shared_vector_length(const Op *access, const SharedLayout *layout) {
     Type tile = access_type(access);
-    if (access->code == OP_ATOMIC_ADD) return 1;
+    if (op_is_atomic(access)) return 1;
     int length = vector_length(tile, tile_axis_along(access, layout->inner));
     int limit = shared_vector_bytes(layout, VECTOR_BYTES) / elem_bytes(tile.elem);
     return max_int(min_int(min_int(length, limit), op_indexing(access)->align[layout->inner]), 1);

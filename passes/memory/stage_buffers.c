@@ -69,7 +69,7 @@ static int axis_read_along(const Kernel *kernel, const Op *op) {
         if (length >= longest) best = axis;
         longest = max_int(longest, length);
     }
-    return reads_transposed(op) ? !best : best;
+    return reads_transposed(op) ? transposed_axis(op->args[0], best) : best;
 }
 
 static void survey(Stager *s, const Kernel *kernel) {
@@ -192,8 +192,8 @@ static Memory *buffer_for(const Stager *s, Builder *b, const Op *op) {
 static Op *through_lds(const Stager *s, Builder *b, const Op *op, Memory *stored) {
     if (stored) {
         Op *load = read_back(b, op, stored);
-        for (int axis = 0; axis < 2 && reads_transposed(op); axis++)
-            op_indexing(load)->tile_axis[axis] = 1 - axis;
+        for (int axis = 0; axis < op->type.rank && reads_transposed(op); axis++)
+            op_indexing(load)->tile_axis[axis] = transposed_axis(op->args[0], axis);
         return load;
     }
     Op *tile = op->args[op->code == OP_RELAYOUT ? 0 : ACCESS_TILE];

@@ -37,6 +37,20 @@ static Op *lower_reshape(Lowerer *l, const Op *op) {
     return op->type.rank ? x : build_unary(&l->b, OP_UNIFORM, build_first(&l->b, x));
 }
 
+static Op *lower_concat(Lowerer *l, const Op *op) {
+    Type piece = op->args[0]->type;
+    Op **pieces = NEW_ARRAY(l->b.kernel->arena, Op *, op->arg_count);
+    for (int i = 0; i < op->arg_count; i++) pieces[i] = lowered(l, op->args[i]);
+    int count = type_registers(op->type), *sources = new_table(&l->b, count);
+    for (int r = 0; r < count; r++) {
+        Position position = layout_position(op->type.layout, LEVEL_REGISTER, r);
+        int which = min_int(position.at[op_axis(op)], op->arg_count - 1);
+        position.at[op_axis(op)] = 0;
+        sources[r] = which * type_registers(piece) + layout_register_at(piece.layout, &position);
+    }
+    return build_pick(&l->b, build_concat(&l->b, pieces, op->arg_count), sources, count);
+}
+
 static Op *pin_vectors(Builder *b, Op *x, Elem elem) {
     enum { WORDS = VECTOR_BYTES / 4 };
     Op *words = build_words(b, x);
@@ -207,6 +221,8 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_BROADCAST: return lower_broadcast(l, op);
     case OP_RESHAPE: return lower_reshape(l, op);
     case OP_TRANSPOSE: return first;
+    case OP_CONCAT: return lower_concat(l, op);
+    case OP_BUTTERFLY: return lower_butterfly(l, op);
     case OP_RELAYOUT: return lower_relayout(l, op);
     case OP_REDUCE_IN_LANE: return lower_reduction(l, op);
     case OP_DOT_IN_LANE: return lower_dot(l, op);
@@ -230,6 +246,7 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_LOAD: return read_by_product(l, op) ? NULL : lower_load(l, op, 0, count);
     case OP_STORE:
     case OP_ATOMIC_ADD: lower_write_in_parts(l, op); return NULL;
+    case OP_ATOMIC: return lower_atomic(l, op);
     case OP_PRINT: lower_print(l, op); return NULL;
     case OP_FIRST_STAGE: return build_i32(b, 0);
     case OP_NEXT_STAGE: return lower_next_stage(b, first, op_stages(op));

@@ -47,11 +47,13 @@ Op *lane_bit_set(Lowerer *l, int bit);
 // Registers `first` to `first + count` of a tile.
 Op *lower_load(Lowerer *l, const Op *op, int first, int count);
 void lower_write(Lowerer *l, const Op *op, int first, int count);
+Op *lower_atomic(Lowerer *l, const Op *op);
 
 // ---- lower_collective.c
 // What the lane holds whose number differs in that bit.
 Op *build_shuffle(Builder *b, Op *x, int bit);
 Op *lower_relayout(Lowerer *l, const Op *op);
+Op *lower_butterfly(Lowerer *l, const Op *op);
 Op *combine_lanes(Builder *b, Op *x, Opcode combine, unsigned lane_bits);
 Op *lower_reduction(Lowerer *l, const Op *op);
 Op *lower_dot(Lowerer *l, const Op *op);

@@ -113,7 +113,8 @@ static void find_masks(Transfer *t) {
     }
     if (t->op->code == OP_LOAD) return;
     // Lanes that store the same value to the same place in LDS do no harm.
-    bool lanes = t->op->code == OP_ATOMIC_ADD || is_tensor_access(t->op);
+    bool lanes =
+        op_is_atomic(t->op) || op_is_atomic(t->op->args[ACCESS_VALUE]) || is_tensor_access(t->op);
     t->masks = build_both(b, t->masks, first_replica(t->l, t->layout, lanes));
 }
 
@@ -315,7 +316,7 @@ static void address_tensor(const Transfer *t, Op **args) {
     // Not t->length: what one tensor needs must not depend on whether another is aligned.
     if (needs_alignment(b->kernel, t->op))
         facts->align = max_int(facts->align, tensor_vector_length(b->kernel, t->op));
-    if (uses_window(b->kernel, t->op) && (t->op->code != OP_ATOMIC_ADD || t->length > 1)) {
+    if (uses_window(b->kernel, t->op) && (!op_is_atomic(t->op) || t->length > 1)) {
         address_from_corner(t, args);
         return;
     }
@@ -343,7 +344,7 @@ static Type vector_type(const Transfer *t) {
 static Op *build_transfer(const Transfer *t, Opcode code, Type type, Op *value) {
     Op *args[TRANSFER_OPERANDS] = {[TRANSFER_VALUE] = value};
     (is_buffer_access(t->op) ? address_buffer : address_tensor)(t, args);
-    Op *op = build_op(&t->l->b, code, type, TRANSFER_OPERANDS);
+    Op *op = build_op(&t->l->b, code, type, opcode_info[code].operands);
     for (int i = 0; i < TRANSFER_OPERANDS; i++) op->args[i] = args[i];
     if (code == OP_READ) op_set_ldmatrix(op, op_ldmatrix(t->op));
     return op_set_width(op_set_memory(op, op_memory(t->op)), vector_type(t).shape[0]);
@@ -414,14 +415,37 @@ static void build_copy_to_lds(const Transfer *to) {
     op_set_bytes(copy, to->length * elem_bytes(to->tile.elem));
 }
 
+// In the order of the vectors.
+static Op *moving_registers(const Transfer *t, int operand) {
+    Op *values = mapped(&t->l->lowered, t->op->args[operand]);
+    if (!values->type.rank) values = build_fill(&t->l->b, values, 1);
+    return build_pick(&t->l->b, values, t->order, t->heads.count * t->length);
+}
+
+Op *lower_atomic(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    int total = type_registers(access_type(op));
+    Transfer t = plan_transfer(l, op, 0, total);
+    Op *zero = build_zero(b, t.tile.elem);
+    if (!t.heads.count) return build_fill(b, zero, total);
+    Op *values = moving_registers(&t, ACCESS_VALUE);
+    Op *expected = op->args[ACCESS_TILE] ? moving_registers(&t, ACCESS_TILE) : NULL;
+    Op *parts[2] = {
+        op_set_combiner(build_transfer(&t, OP_UPDATE, values->type, values), op_combiner(op))};
+    parts[0]->args[UPDATE_EXPECTED] = expected;
+    parts[1] = build_fill(b, zero, 1);
+    int *sources = new_table(b, total);
+    for (int r = 0; r < total; r++) sources[r] = t.heads.count;
+    for (int i = 0; i < t.heads.count; i++) sources[t.order[i]] = i;
+    return build_pick(b, build_concat(b, parts, t.heads.count < total ? 2 : 1), sources, total);
+}
+
 void lower_write(Lowerer *l, const Op *op, int first, int count) {
     Builder *b = &l->b;
     Transfer t = plan_transfer(l, op, first, count);
     if (t.heads.count && op_async(op)) build_copy_to_lds(&t);
     if (!t.heads.count || op_async(op)) return;
-    Op *values = mapped(&l->lowered, op->args[ACCESS_VALUE]);
-    if (!values->type.rank) values = build_fill(b, values, 1);
-    values = build_pick(b, values, t.order, t.heads.count * t.length);
+    Op *values = moving_registers(&t, ACCESS_VALUE);
     if (t.tile.elem == ELEM_BOOL) values = build_convert(b, values, ELEM_U8);
     if (vector_type(&t).elem != values->type.elem) values = build_words(b, values);
     build_transfer(&t, op->code == OP_STORE ? OP_WRITE : OP_WRITE_ADD, type_scalar(ELEM_NONE),

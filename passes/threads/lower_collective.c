@@ -45,6 +45,47 @@ Op *lower_relayout(Lowerer *l, const Op *op) {
     return select_by_lane(l, pool, exchange.sources, type_registers(op->type), exchange.selected);
 }
 
+// What lane (own | set) ^ flipped holds.
+static Op *from_other_lane(Builder *b, Op *x, int set, int flipped) {
+    if (flipped & ~set)
+        x = op_set_lane_mask(build(b, OP_SHUFFLE, x->type, x, NULL, NULL), flipped & ~set);
+    // One exchange sets any bits, and clears one.
+    for (int ones = set & ~flipped, zeros = set & flipped; ones | zeros; ones = 0) {
+        int bit = __builtin_ctz((unsigned)(zeros ? zeros : ones));
+        x = op_set_lane_bit(build(b, OP_FROM_LANE, x->type, x, NULL, NULL), bit);
+        op_set_lane_mask(op_set_upper(x, !zeros), ones & ~(1 << bit));
+        zeros &= zeros - 1;
+    }
+    return x;
+}
+
+// Only the registers that some element takes cross lanes.
+Op *lower_butterfly(Lowerer *l, const Op *op) {
+    Builder *b = &l->b;
+    const Layout *layout = op->type.layout;
+    int axis = op_axis(op), set = op_set_bits(op), flipped = op_flipped_bits(op);
+    int lanes_set = 0, lanes_flipped = 0, in_lanes = 0;
+    for (int bit = 0; bit < LANE_BITS; bit++) {
+        Digit digit = layout->level[LEVEL_LANE].at[bit];
+        if (digit.axis != axis || !is_power_of_two(digit.stride)) continue;
+        lanes_set |= ((set & digit.stride) != 0) << bit;
+        lanes_flipped |= ((flipped & digit.stride) != 0) << bit;
+        in_lanes |= digit.stride;
+    }
+    int count = type_registers(op->type), sent = 0;
+    int *sources = new_table(b, count), *senders = new_table(b, count);
+    int *places = new_table(b, count); // among the senders, from 1
+    for (int r = 0; r < count; r++) {
+        Position position = layout_position(layout, LEVEL_REGISTER, r);
+        position.at[axis] = (position.at[axis] | (set & ~in_lanes)) ^ (flipped & ~in_lanes);
+        int source = max_int(layout_register_at(layout, &position), 0);
+        if (!places[source]) senders[sent++] = source, places[source] = sent;
+        sources[r] = places[source] - 1;
+    }
+    Op *x = build_pick(b, mapped(&l->lowered, op->args[0]), senders, sent);
+    return build_pick(b, from_other_lane(b, x, lanes_set, lanes_flipped), sources, count);
+}
+
 // Leaves any value as it is. For floats, min and max ignore a NaN, and x + -0 is x.
 static Op *neutral(Builder *b, Opcode combine, Elem elem) {
     if (elem == ELEM_F32) return build_f32(b, combine == OP_ADD ? -0.0F : NAN);

@@ -10,7 +10,8 @@ enum {
 // The axis of a view's operand that has the same groups of four; NO_AXIS if there is none.
 static int source_axis(const Op *view, int axis) {
     Type from = view->args[0]->type;
-    if (view->code != OP_RESHAPE) return view->code == OP_TRANSPOSE ? 1 - axis : axis;
+    if (view->code != OP_RESHAPE)
+        return view->code == OP_TRANSPOSE ? transposed_axis(view, axis) : axis;
     int64_t pitch = 1;
     for (int inner = axis + 1; inner < view->type.rank; inner++) pitch *= view->type.shape[inner];
     for (int source = from.rank - 1; source >= 0 && pitch; source--) {

@@ -4,6 +4,7 @@
 #include "ir/rewrite.h"
 #include "passes/pass.h"
 #include "passes/tiles/expand_lines.h"
+#include "passes/tiles/expand_sort.h"
 #include "support/basics.h"
 
 // The most LDS that the operands of a product without an instruction take at a time.
@@ -19,19 +20,6 @@ static Op *expand_argmax(Builder *b, const Op *op) {
     Op *first = build_reduce(b, OP_MIN, places, op_axis(op));
     Op *found = build_binary(b, OP_LT, first, none);
     return build_select(b, found, first, build_i32(b, 0));
-}
-
-// Adds the tile to itself, shifted by 1, 2, 4 and so on. What shifts in from outside is 0.
-static Op *expand_cumsum(Builder *b, const Op *op) {
-    Op *sum = op->args[0];
-    int size = sum->type.shape[op_axis(op)];
-    for (int distance = 1; distance < size; distance *= 2) {
-        Op *shifted = build_buffer_access(b, OP_EXTRACT, NULL, sum->type, NULL);
-        shifted->args[ACCESS_TILE] = sum;
-        set_axis_window(b, shifted, op_axis(op), -distance, size);
-        sum = build_binary(b, OP_ADD, sum, shifted);
-    }
-    return sum;
 }
 
 // Gives the parts of each wide element an axis of their own, and shifts them along it.
@@ -159,11 +147,22 @@ static Op *expand_bool_access(Builder *b, Op *op) {
     return build_convert(b, bytes, ELEM_BOOL);
 }
 
+// Of the threads that hold an element, only one does its atomic.
+static Op *share_old_values(Builder *b, const Op *op) {
+    Op *old = build_copy(b, op);
+    Memory *buffer = build_memory(b, op->name ? op->name : "old", op->type, -1);
+    build_buffer_access(b, OP_STORE, buffer, op->type, old);
+    return build_buffer_access(b, OP_LOAD, buffer, op->type, NULL);
+}
+
 static Op *visit(Builder *b, Op *op, void *context) {
     const bool *shared_extracts = context;
     switch (op->code) {
     case OP_ARGMAX: return expand_argmax(b, op);
-    case OP_CUMSUM: return expand_cumsum(b, op);
+    case OP_CUMSUM: return build_running(b, OP_ADD, op->args[0], op_axis(op));
+    case OP_SORT:
+    case OP_ARGSORT: return expand_sort(b, op);
+    case OP_ATOMIC: return op->type.elem ? share_old_values(b, op) : NULL;
     case OP_REPACK: return expand_repack(b, op);
     case OP_PRODUCT: return visit_product(b, op);
     case OP_EXTRACT: return shared_extracts[op->id] ? NULL : expand_extract(b, op);

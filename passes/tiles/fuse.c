@@ -32,7 +32,8 @@ static bool magnifies(const Op *user, const Op *operand, bool marked) {
     case OP_TANH:
     case OP_ERF: return marked;
     default:
-        if (op_has(user, TRAIT_FUNCTION) || user->code == OP_BITCAST) return true;
+        if (op_has(user, TRAIT_FUNCTION) || user->code == OP_POW || user->code == OP_BITCAST)
+            return true;
     }
     // Comparisons, and conversions to integers.
     bool decides = op_has(user, TRAIT_ELEMENTWISE) && !elem_is_float(user->type.elem);

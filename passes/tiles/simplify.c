@@ -123,7 +123,7 @@ static Op *simpler_shape(Simplifier *s, Op *op) {
     if (x->type.rank == 0)
         return op->code == OP_BROADCAST && op->type.rank ? NULL : spread(s, x, op->type);
     if (x->code != op->code || op->type.layout || x->type.layout) return NULL;
-    if (op->code == OP_TRANSPOSE) return x->args[0];
+    if (op->code == OP_TRANSPOSE) return op_axis(op) == op_axis(x) ? x->args[0] : NULL;
     if (type_same_shape(x->args[0]->type, op->type)) return x->args[0];
     op->args[0] = x->args[0];
     return NULL;

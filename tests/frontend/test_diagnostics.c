@@ -47,7 +47,20 @@ static const Refusal statements[] = {
     {"a[0, 0] = 1;", "cannot write to 'a': it is an input", "'out' or 'inout'"},
     {"y = 1;", "this is a view, f32[M, N]", "loop over it"},
     {"let x = a[0, :] + 1;", "this is a view, f16[N]", "loop over it"},
-    {"let x = t[0 .. 4, :] * 2;", "this is a view", NULL},
+    {"let x = t[0 .. 4, :] * 2;", "this is a view", "for a tile, write 0 +: 4"},
+    {"let x = a[n .. n + BM, 0] * 2;", "this is a view", "for a tile, write n +: BM"},
+    {"let x = a[0 +: 4 by 2, 0];", "expected 'step', not 'by'", NULL},
+    {"let x = concat(t, t.T);", "cannot join f16[16, 32] and f16[32, 16] along axis 0", NULL},
+    {"let x = concat(t, t, 1);", "not the scalar i32", "axis = 1"},
+    {"let x = permute(t, 1, 1);", "each of the 2 axes of f16[16, 32] once", NULL},
+    {"let x = t[none].T;", ".T needs 2 axes", "permute"},
+    {"let x = reshape(t, 2, 16, 16) @ f16[3, 16, 4](1);", "the sizes 2 and 3 differ", NULL},
+    {"let x = sum(t, axis = (1, -1));", "axis 1 is given twice", NULL},
+    {"let x = scan((t, t), max, axis = 0);", "too many arguments", NULL},
+    {"let x = reduce(t, twice(2));", "cannot call", NULL},
+    {"let x = popcount(t);", "popcount needs integers", NULL},
+    {"bitcast(y, u8)[0, n +: 4] = 1;", "only a part of one of the f32 elements", "multiples of 4"},
+    {"atomic_max(bitcast(y, i32)[0, 0], 1);", "do not work through a bitcast", NULL},
     {"let x = t + iota(16);", "cannot broadcast f16[16, 32] with i32[16]", "x[:, none]"},
     {"y[0 +: 16, 0 +: 16] = t;", "cannot put f16[16, 32] into f32[16, 16]", NULL},
     {"let x = t @ t;", "32 columns meet 16 rows", "transpose the right operand"},
@@ -151,6 +164,10 @@ START_TEST(wrong_defines) {
     assert_contains(try_build(source, "BM=1.5").messages, "must be an integer, not '1.5'");
     assert_contains(try_build(source, "BM=").messages, "must be an integer");
     assert_contains(try_build(source, "BIAS=2").messages, "must be true or false");
+    source =
+        "let SIZE = 32;\n\nlet Q4_0 = 1; // four bits\n// eight\nlet Q8_0 = 2;\n\nlet BLOCK = 8;\n"
+        "kernel k<FORMAT = Q8_0>() grid(1) {}";
+    assert_contains(try_build(source, "FORMAT=Q5").messages, "one of these: Q4_0, Q8_0\n");
 }
 
 // A NULL message means that nothing is said.

@@ -4,21 +4,21 @@
 
 typedef Term Form(Generator *g, Type type, int depth);
 
-static Term term(const char *text, Type shape, Elem elem) {
+Term term(const char *text, Type shape, Elem elem) {
     return (Term){text, type_with_elem(shape, elem)};
 }
 
-static const char *as(Generator *g, Term x, Elem elem) {
+const char *as(Generator *g, Term x, Elem elem) {
     return x.type.elem == elem ? x.text : FORMAT("%s(%s)", elem_name(elem), x.text);
+}
+
+Elem widened(Elem elem) {
+    if (elem_is_float(elem)) return ELEM_F32;
+    return elem == ELEM_U32 || elem == ELEM_I64 ? elem : ELEM_I32;
 }
 
 const char *expression(Generator *g, Type type, int depth) {
     return as(g, loose_expression(g, type, depth), type.elem);
-}
-
-static Elem widened(Elem elem) {
-    if (elem_is_float(elem)) return ELEM_F32;
-    return elem == ELEM_U32 || elem == ELEM_I64 ? elem : ELEM_I32;
 }
 
 static Type matrix(Elem elem, int rows, int columns) {
@@ -131,12 +131,16 @@ static Term rounding_function(Generator *g, Type type, const char *x) {
     const char *text = FORMAT("f32(%s)", x);
     if (chance(g, 25))
         text = FORMAT("(%s / %s)", text, PICK(const char *, "3.0", "(abs(scale) + 0.7)"));
+    else if (chance(g, 10))
+        text = FORMAT("pow(%s, %s)", text, PICK(const char *, "3", "-0.5", "n", "scale"));
     else if (chance(g, 40))
-        text =
-            FORMAT("%s(abs(%s) + 0.5)", PICK(const char *, "log", "log2", "sqrt", "rsqrt"), text);
+        text = FORMAT("%s(abs(%s) + 0.5)",
+                      PICK(const char *, "log", "log2", "log1p", "sqrt", "rsqrt"), text);
     else
         text = FORMAT("%s(min(%s, 9.0))",
-                      PICK(const char *, "exp", "exp", "exp2", "tanh", "erf", "sin", "cos"), text);
+                      PICK(const char *, "exp", "exp", "exp2", "tanh", "expm1", "sigmoid", "erf",
+                           "sin", "cos"),
+                      text);
     g->budget -= 4 * ceil_div((int)type_elements(type), g->threads);
     return term(text, type, ELEM_F32);
 }
@@ -147,14 +151,16 @@ static Term unary(Generator *g, Type type, int depth) {
     if (g->inexact && chance(g, 70)) return rounding_function(g, type, x.text);
     if (chance(g, 35)) return (Term){as(g, x, type.elem), type};
     if (elem == ELEM_BOOL) return term(FORMAT("(!%s)", x.text), type, elem);
+    if (!elem_is_float(elem) && chance(g, 20))
+        return term(FORMAT("popcount(%s)", x.text), type, ELEM_I32);
     if (!elem_is_float(elem))
         return term(FORMAT("(%s(%s))", PICK(const char *, "-", "~", "abs"), x.text), type,
                     widened(elem));
     if (chance(g, 40))
         return term(FORMAT("(%s(%s))", PICK(const char *, "-", "abs"), x.text), type, elem);
     if (chance(g, 50))
-        return term(FORMAT("%s(%s * 0.5)", PICK(const char *, "floor", "ceil"), x.text), type,
-                    elem);
+        return term(FORMAT("%s(%s * 0.5)", PICK(const char *, "floor", "ceil", "round"), x.text),
+                    type, elem);
     Elem to = PICK(Elem, ELEM_F16, ELEM_BF16, ELEM_I32, ELEM_I8, ELEM_U8);
     return term(FORMAT("truncate(f32(%s) * 100.25, %s)", x.text, elem_name(to)), type, to);
 }
@@ -210,7 +216,7 @@ static Term unpacking(Generator *g, Type type, int depth) {
 // ---- Shapes
 
 static Term transposition(Generator *g, Type type, int depth) {
-    if (type.rank != 2) return (Term){0};
+    if (type.rank != 2) return permutation(g, type, depth);
     Term x = loose_expression(g, matrix(type.elem, type.shape[1], type.shape[0]), depth);
     return term(FORMAT("%s.T", x.text), type, x.type.elem);
 }
@@ -238,6 +244,7 @@ static Term recasting(Generator *g, Type type, int depth) {
     int bytes = type.shape[type.rank - 1] * elem_bytes(to);
     from.shape[type.rank - 1] = bytes / elem_bytes(from.elem);
     if (bytes % elem_bytes(from.elem) || !is_affordable(g, from)) return (Term){0};
+    if (chance(g, 40)) return term(recast_load(g, type_with_elem(type, to), from.elem), type, to);
     const char *x = elem_is_float(from.elem) ? load_text(g, from) : expression(g, from, depth);
     return term(FORMAT("bitcast(%s, %s)", x, elem_name(to)), type, to);
 }
@@ -259,6 +266,7 @@ static Term reduction(Generator *g, Type type, int depth) {
     if (!is_affordable(g, from)) return (Term){0};
     Term x = loose_expression(g, from, depth);
     const char *along = is_total ? "" : FORMAT(", axis = %d", axis);
+    if (chance(g, 8)) return folded(g, "reduce", x, along, type);
     int kind = below(g, 10);
     const char *name = kind < 5 ? "sum" : kind < 7 ? "max" : kind < 8 ? "min" : "argmax";
     Elem elem = kind < 5 ? widened(x.type.elem) : kind < 8 ? x.type.elem : ELEM_I32;
@@ -282,16 +290,8 @@ static Term sum_of_products(Generator *g, Type type, int depth) {
                 type, wide);
 }
 
-static Term scan(Generator *g, Type type, int depth) {
-    if (type.rank == 0) return (Term){0};
-    Term x = loose_expression(g, type, depth);
-    g->budget -= 6 * ceil_div((int)type_elements(type), g->threads);
-    return term(FORMAT("cumsum(%s, axis = %d)", x.text, below(g, type.rank)), type,
-                widened(x.type.elem));
-}
-
 static Term product(Generator *g, Type type, int depth) {
-    if (type.rank != 2) return (Term){0};
+    if (type.rank != 2 || chance(g, 8)) return batched_product(g, type, depth);
     Elem elem = chance(g, 50) ? g->favourite
                               : PICK(Elem, ELEM_F16, ELEM_F16, ELEM_BF16, ELEM_I8, ELEM_U8,
                                      ELEM_E4M3, ELEM_E5M2, ELEM_F32);
@@ -323,9 +323,10 @@ Term loose_expression(Generator *g, Type type, int depth) {
         Form *form;
         int weight;
     } leaves[] = {{whole_name, 60}, {load, 25}, {part_of_name, 8}, {counting, 5}, {read_back, 4}},
-      branches[] = {{arithmetic, 21}, {product, 24},  {reduction, 15},     {unary, 8},
-                    {selection, 7},   {reshaping, 5}, {transposition, 6},  {scan, 3},
-                    {recasting, 3},   {unpacking, 4}, {sum_of_products, 4}};
+      branches[] = {{arithmetic, 18},    {product, 22}, {reduction, 13}, {concatenation, 4},
+                    {sorting, 2},        {unary, 8},    {selection, 7},  {reshaping, 5},
+                    {transposition, 6},  {scan, 4},     {recasting, 3},  {unpacking, 4},
+                    {sum_of_products, 4}};
     g->budget -= ceil_div((int)type_elements(type), g->threads);
     bool is_leaf = depth <= 0 || g->budget <= 0 || chance(g, 12);
     for (;;) {

@@ -107,6 +107,7 @@ const char *verdicts_for(Generator *g, const char *sizes) {
 
 static const Part functions[] = {
     {"blend", "fn blend(a, b, weight = 2) { return a * weight - b; }"},
+    {"latest", "fn latest(a, b) { return where(b != 0, b, a); }"},
     {"split", "fn split(x) { let top = max(x, axis = -1); return top, x - reshape(top, -1, 1); }"},
     {"either", "fn either(c, a, b) { if c { return a; } return b; }"},
     {"climb", "fn climb(x, limit) {\n"

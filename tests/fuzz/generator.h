@@ -81,8 +81,15 @@ const char *indices(Generator *g, Type whole, Type part, bool distinct);
 // `array[...]`, perhaps through a view.
 const char *place_in(Generator *g, const char *array, Type whole, Type part, bool distinct);
 const char *load_text(Generator *g, Type type);
+// Through a bitcast of an input that has the type `stored`.
+const char *recast_load(Generator *g, Type type, Elem stored);
 
 // ---- expressions.c
+Term term(const char *text, Type shape, Elem elem);
+// Converted, if it has another type.
+const char *as(Generator *g, Term x, Elem elem);
+// The type that it computes in.
+Elem widened(Elem elem);
 // With exactly this type.
 const char *expression(Generator *g, Type type, int depth);
 // With this shape, and an element type near it.
@@ -90,6 +97,15 @@ Term loose_expression(Generator *g, Type type, int depth);
 const char *condition(Generator *g);
 // A tile of a shape that broadcasts to `type`.
 Term broadcastable(Generator *g, Type type, int depth);
+
+// ---- axes.c; each has no text if it cannot give the shape.
+Term permutation(Generator *g, Type type, int depth);
+Term concatenation(Generator *g, Type type, int depth);
+Term batched_product(Generator *g, Type type, int depth);
+Term scan(Generator *g, Type type, int depth);
+Term sorting(Generator *g, Type type, int depth);
+// `name` is reduce or scan, and `along` the rest of its arguments.
+Term folded(Generator *g, const char *name, Term x, const char *along, Type shape);
 
 // ---- statements.c
 void add_line(Generator *g, const char *text, const char *simpler);

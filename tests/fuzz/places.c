@@ -83,6 +83,10 @@ const char *indices(Generator *g, Type whole, Type part, bool distinct) {
             index = gather(g, part.shape[next - 1], distinct);
         else if (size == part.shape[next - 1] && chance(g, 70))
             index = ":";
+        else if (chance(g, 6))
+            index =
+                FORMAT("%s +: %d step %s", start(g, size, part.shape[next - 1]),
+                       part.shape[next - 1], PICK(const char *, "2", "2", "3", "-1", "abs(n) + 1"));
         else
             index = FORMAT("%s +: %d", start(g, size, part.shape[next - 1]), part.shape[next - 1]);
         text = FORMAT("%s%s%s", text, axis ? ", " : "", index);
@@ -110,4 +114,15 @@ const char *load_text(Generator *g, Type type) {
     Array array = input_for(g, type);
     g->budget -= 2 * ceil_div((int)type_elements(type), g->threads);
     return place_in(g, array.name, array.type, type, false);
+}
+
+const char *recast_load(Generator *g, Type type, Elem stored) {
+    Array array = input_for(g, type_with_elem(type, stored));
+    g->budget -= 4 * ceil_div((int)type_elements(type), g->threads);
+    const char *ranges = "";
+    for (int axis = 1; axis < array.type.rank; axis++) ranges = FORMAT("%s:, ", ranges);
+    array.type.shape[array.type.rank - 1] = 0;
+    const char *view = FORMAT("bitcast(%s[%s%s ..], %s)", array.name, ranges,
+                              PICK(const char *, "g", "n", "n * 8"), elem_name(type.elem));
+    return place_in(g, view, array.type, type, false);
 }

@@ -106,6 +106,16 @@ static void write_to(Generator *g, const char *place, Type part, int depth) {
     add_with_value(g, FORMAT("%s %s ", place, op), value, part, ";");
 }
 
+// An atomic whose old values are kept, at a place that repeats no position.
+static void fetch(Generator *g, const char *place, Type type) {
+    const char *name = new_name(g, 't');
+    const char *kind = PICK(const char *, "add", "max", "min", "exchange", "cas");
+    const char *expected = *kind == 'c' ? "1, " : "";
+    add_with_value(g, FORMAT("let %s = atomic_%s(%s, %s", name, kind, place, expected),
+                   broadcastable(g, type, 1).text, type, ");");
+    remember(g, (Named){.term = {name, type}});
+}
+
 static void assign(Generator *g) {
     int at = any_variable(g);
     if (at < 0) {
@@ -116,6 +126,8 @@ static void assign(Generator *g) {
     Type whole = target.term.type, part = part_of(g, whole);
     if (whole.rank == 0 || chance(g, target.is_shared ? 35 : 65))
         write_to(g, target.term.text, whole, 1 + below(g, 2));
+    else if (has_atomics(whole.elem) && chance(g, 15))
+        fetch(g, place_in(g, target.term.text, whole, part, true), part);
     else if (has_atomics(whole.elem) && chance(g, 25))
         add_with_value(g,
                        FORMAT("atomic_add(%s, ", place_in(g, target.term.text, whole, part, false)),
@@ -130,11 +142,17 @@ static void store(Generator *g) {
     if (has_atomics(type.elem) && chance(g, 35)) {
         Array total = total_for(g, type);
         add_with_value(g,
-                       FORMAT("atomic_add(%s, ", place_in(g, total.name, total.type, type, false)),
+                       FORMAT("atomic_%s(%s, ",
+                              PICK(const char *, "add", "add", "add", "max", "min"),
+                              place_in(g, total.name, total.type, type, false)),
                        broadcastable(g, type, 1).text, type, ");");
         return;
     }
     Array output = output_for(g, type, true);
+    if (has_atomics(type.elem) && chance(g, 30)) {
+        fetch(g, place_in(g, output.name, output.type, type, true), type);
+        return;
+    }
     write_to(g, place_in(g, output.name, output.type, type, true), type, 1);
 }
 
@@ -175,7 +193,9 @@ static void block(Generator *g, int statements, const char *last) {
 
 static void branch(Generator *g) {
     add_line(g, FORMAT("if %s {", condition(g)), "{");
-    const char *leave = g->loops && chance(g, 35) ? "break;" : chance(g, 10) ? "return;" : NULL;
+    const char *leave = g->loops && chance(g, 45) ? PICK(const char *, "break;", "continue;")
+                        : chance(g, 10)           ? "return;"
+                                                  : NULL;
     block(g, leave ? below(g, 2) : 1 + below(g, 2), leave);
     if (leave || chance(g, 60)) return;
     add_line(g, chance(g, 30) ? FORMAT("else if %s {", condition(g)) : "else {", NULL);
@@ -184,6 +204,10 @@ static void branch(Generator *g) {
 
 const char *any_pipeline(Generator *g, int percent) {
     return chance(g, percent) ? FORMAT(" pipeline(%d)", PICK(int, 1, 2, 2, 2, 3, 3, 4, 8)) : "";
+}
+
+static const char *any_direction(Generator *g) {
+    return chance(g, 15) ? " reverse" : "";
 }
 
 static void enter_loop(Generator *g, const char *counter) {
@@ -203,13 +227,20 @@ static void loop(Generator *g) {
         add_line(g, FORMAT("var %s = -1;", counter), NULL);
         add_line(g, FORMAT("while %s < min(%s, 3) { %s += 1;", counter, position(g), counter),
                  NULL);
+    } else if (chance(g, 12)) {
+        add_line(g,
+                 FORMAT("for %s in %d .. 2 unroll%s {", counter, PICK(int, 0, 0, 1),
+                        chance(g, 30) ? " reverse" : ""),
+                 NULL);
+        g->budget -= 20;
     } else {
         const char *begin = chance(g, 70) ? "0" : FORMAT("(%s) %% 3 - 1", position(g));
         const char *end = chance(g, 45) ? FORMAT("%d", below(g, 6))
                                         : FORMAT("min(%s + %d, 6)", position(g), below(g, 4));
         const char *step =
             chance(g, 75) ? "" : PICK(const char *, " step 2", " step 3", " step n + 1");
-        const char *head = FORMAT("for %s in %s .. %s%s", counter, begin, end, step);
+        const char *head =
+            FORMAT("for %s in %s .. %s%s%s", counter, begin, end, step, any_direction(g));
         add_line(g, FORMAT("%s%s {", head, any_pipeline(g, 55)), FORMAT("%s {", head));
     }
     enter_loop(g, counter);
@@ -249,7 +280,7 @@ static void product_loop(Generator *g) {
     // Times the depth, a very negative position would wrap to millions of iterations.
     const char *end = chance(g, 50) ? PICK(const char *, "M", "N")
                                     : FORMAT("max(min(%s + 2, 5), -3) * %d", position(g), depth);
-    const char *head = FORMAT("for %s in 0 .. %s step %d", counter, end, depth);
+    const char *head = FORMAT("for %s in 0 .. %s step %d%s", counter, end, depth, any_direction(g));
     add_line(g, FORMAT("%s%s {", head, any_pipeline(g, 85)), FORMAT("%s {", head));
     enter_loop(g, FORMAT("%s / %d", counter, depth));
     g->depth++;

@@ -17,6 +17,10 @@
     CASE(roots, "return sqrt(x) + rsqrt(x + 1);", sqrt(x) + 1 / sqrt(x + 1))                       \
     CASE(clamped_root, "return sqrt(max(x - 1, 0));", sqrt(fmax(x - 1, 0)))                        \
     CASE(sigmoids, "return 3 * tanh(x / 3) + erf(x);", 3 * tanh(x / 3) + erf(x))                   \
+    CASE(gentle, "return sigmoid(x) + log1p(x) * expm1(x) + x * round(x);",                        \
+         1 / (1 + exp(-x)) + log1p(x) * expm1(x) + x * rint(x))                                    \
+    CASE(powers, "return pow(x, w) + pow(2, x) + pow(x, x) + pow(-x, 3);",                         \
+         pow(x, w) + pow(2, x) + pow(x, x) + pow(-x, 3))                                           \
     CASE(waves, "return sin(x * w) * cos(x);", sin(x *w) * cos(x))                                 \
     CASE(loop, "var y = w; var z = w; for i in 0 .. 3 { z = y * 2; y = y * x; } return y + z;",    \
          w *x *x *x + 2 * w * x * x)                                                               \

@@ -28,6 +28,34 @@ static int first_largest(int row) {
     return best;
 }
 
+// What y holds at the steps of the forms with atomics.
+static double clamped(int i, int j) {
+    return fmin(fmax(OLD + A(i, j), B(i, j)), 4);
+}
+
+static double swapped(int i, int j) {
+    return clamped(i, j) == 2 ? 9 : clamped(i, j);
+}
+
+static double greatest(int i, int j) {
+    return fmax(OLD, fmax(A(2 * i, j), A(2 * i + 1, j)));
+}
+
+static double least(int i, int j) {
+    return i < 12 ? fmin(OLD, -0x1p33 * fmax(A(2 * i, j), A(2 * i + 1, j))) : OLD;
+}
+
+static double recurrence(int i, int j) {
+    return j < 0 ? 0 : recurrence(i, j - 1) * (((int)A(i, j) + 6) % 3 - 1) + B(i, j);
+}
+
+static double running_max(int i, int j) {
+    return i ? fmax(running_max(i - 1, j), B(i, j)) : B(i, j);
+}
+
+#define FLAT(table, at) table((at) / 48, (at) % 48)
+#define WORD(i, j) SUM(k, 4, ldexp(A(i, 4 * (j) + k), 8 * k))
+#define BYTE(i, j) ((uint16_t)(int)A(i, (j) / 2) >> 8 * ((j) % 2) & 255)
 #define SUM(k, count, term)                                                                        \
     __extension__({                                                                                \
         double total = 0;                                                                          \
@@ -58,6 +86,7 @@ static const struct {
 static const char functions[] =
     "fn put(y, value) { y[0 +: 24, 0 +: 48] = value; }\n"
     "fn ordered(p, q) { return min(p, q), max(p, q); }\n"
+    "fn then(gain, value, next_gain, next) { return gain * next_gain, value * next_gain + next; }\n"
     "fn add_twice(place, value) { place += value; place += value; }\n"
     "fn search(a, wanted) {\n"
     "    for row in 0 .. 2 { for at in 0 .. 30 { if a[row, at] == wanted { return at + 2; } } }\n"

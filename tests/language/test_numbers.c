@@ -59,6 +59,10 @@ START_TEST(conversions_round_and_saturate) {
     }
 }
 
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
 static double inverse_root(double x) {
     return 1 / sqrt(x);
 }
@@ -67,10 +71,11 @@ static const struct {
     const char *name;
     double (*exact)(double);
     double ulps;
-} functions[] = {{"exp", exp, 3},   {"exp2", exp2, 3}, {"log", log, 3},
-                 {"log2", log2, 3}, {"sqrt", sqrt, 1}, {"rsqrt", inverse_root, 2},
-                 {"tanh", tanh, 5}, {"erf", erf, 16},  {"sin", sin, 4},
-                 {"cos", cos, 4}};
+} functions[] = {{"exp", exp, 3},         {"exp2", exp2, 3},   {"log", log, 3},
+                 {"log2", log2, 3},       {"sqrt", sqrt, 1},   {"rsqrt", inverse_root, 2},
+                 {"tanh", tanh, 5},       {"erf", erf, 16},    {"sin", sin, 4},
+                 {"cos", cos, 4},         {"log1p", log1p, 5}, {"expm1", expm1, 5},
+                 {"sigmoid", sigmoid, 5}, {"round", rint, 0}};
 
 enum { SAMPLES = 2048 };
 
@@ -107,6 +112,33 @@ START_TEST(functions_are_accurate) {
         if (!is_right)
             ck_abort_msg("%s(%.9g) is %.9g, not %.9g", functions[at / SAMPLES].name, x, got[at],
                          exact);
+    }
+}
+
+// Every pair of the special values, and then powers from the least denormal to the largest f32.
+START_TEST(pow_is_as_in_c) {
+    static const double special[] = {0,   -0.0, 1,     -1,   2,     -2,       3,         -3,
+                                     0.5, -0.5, 1e-40, 1e30, -1e30, INFINITY, -INFINITY, NAN};
+    enum { PAIRS = COUNT(special) * COUNT(special) };
+    Tensor *a = tensor_new(ELEM_F32, SHAPE(2, SAMPLES)), *y = tensor_new(ELEM_F32, SHAPE(SAMPLES));
+    double *given = doubles_new(2 * SAMPLES);
+    for (int i = 0; i < SAMPLES; i++) {
+        double magnitude = (i % 2 ? -1 : 1) * exp2(i * 26.0 / SAMPLES - 20);
+        given[i] = i < PAIRS ? special[i / COUNT(special)] : (float)exp2(magnitude);
+        given[SAMPLES + i] =
+            i < PAIRS ? special[i % COUNT(special)] : (i * 37 % 280 - 150.3) / log2(given[i]);
+    }
+    run_on(_i,
+           "kernel k(a: f32[2, N], out y: f32[N]) grid(g: N / 64) {"
+           "y[g * 64 +: 64] = pow(a[0, g * 64 +: 64], a[1, g * 64 +: 64]); }",
+           NULL, ARGUMENTS(tensor_argument("a", tensor_fill(a, given)), TENSOR(y)));
+    const double *in = tensor_values(a), *got = tensor_values(y);
+    for (int i = 0; i < SAMPLES; i++) {
+        double exact = pow(in[i], in[SAMPLES + i]);
+        bool is_near = got[i] == (float)exact ||
+                       fabs(got[i] - exact) <= 5 * 0x1p-23 * fabs(exact) + FLT_TRUE_MIN;
+        ck_assert_msg(isnan(exact) ? isnan(got[i]) : is_near && !signbit(got[i]) == !signbit(exact),
+                      "pow(%.9g, %.9g) is %.9g, not %.9g", in[i], in[SAMPLES + i], got[i], exact);
     }
 }
 
@@ -206,6 +238,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("numbers");
     tcase_add_loop_test(tests, conversions_round_and_saturate, 0, MACHINES + CHIPS);
     tcase_add_loop_test(tests, functions_are_accurate, 0, MACHINES + CHIPS);
+    tcase_add_loop_test(tests, pow_is_as_in_c, 0, MACHINES);
     tcase_add_loop_test(tests, random_is_philox, 0, MACHINES);
     tcase_add_loop_test(tests, random_values_do_not_depend_on_the_layout, 0, 3 * CHIPS);
     tcase_add_loop_test(tests, scalar_arguments_of_every_type, 0, MACHINES);

@@ -8,7 +8,7 @@ syn keyword tileType bf16 bool e4m3 e5m2 f16 f32 i16 i32 i64 i8 u16 u32 u8
 syn keyword tileConstant false inf none true
 
 " These words are also free to be names, so they count only where they have their meaning.
-syn match tileBuiltin /\v<(abs|all|any|argmax|atomic_add|bitcast|cdiv|ceil|cos|cumsum|derivative|dot|erf|exp|exp2|floor|iota|log|log2|max|min|print|random|reshape|rsqrt|sin|sqrt|sum|tanh|truncate|where)>\ze\s*\(/
+syn match tileBuiltin /\v<(abs|all|any|argmax|argsort|atomic_add|atomic_cas|atomic_exchange|atomic_max|atomic_min|bitcast|cdiv|ceil|concat|cos|cumprod|cumsum|derivative|dot|erf|exp|exp2|expm1|floor|iota|log|log1p|log2|max|min|permute|popcount|pow|print|random|reduce|reshape|round|rsqrt|scan|sigmoid|sin|sort|sqrt|sum|tanh|truncate|where)>\ze\s*\(/
 syn match tileClause /\v<(grid|pad|pipeline|swizzle|threads)>\ze\s*\(/
 syn match tileClause /\v<(in|inout|out|step)>\ze\s+%([[:alnum:]_({]|-\S)/
 syn match tileClause /\v<(reverse|unroll)>\ze\s*[[:alpha:]{]/
