@@ -53,6 +53,7 @@ enum { LARGEST_TILES = 3 };
 
 typedef struct {
     double alu, lds, global, waiting;
+    double across_lanes; // the part of `alu` that combines the values of lanes
 } Cycles;
 
 typedef struct {

@@ -59,8 +59,12 @@ static Type laid_out(Type type, const Layout *layout) {
 // The layout that a tile has when its user does not care.
 static const Layout *home_of(const Assigner *a, const Op *op) {
     const Layout *anchor = node_of(a, op)->anchor;
-    return anchor ? anchor
-                  : blocked_layout(a->arena, op->type, a->plan->waves, innermost_axis(op->type));
+    if (anchor) return anchor;
+    int axis = innermost_axis(op->type), waves = a->plan->waves;
+    if (a->plan->home == HOME_BLOCKED) return blocked_layout(a->arena, op->type, waves, axis);
+    for (int outer = axis; a->plan->home == HOME_ALONG_FIRST && outer--;)
+        if (op->type.shape[outer] > 1) axis = outer;
+    return striped_layout(a->arena, op->type, waves, axis);
 }
 
 // ---- Forward: anchors

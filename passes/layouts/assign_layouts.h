@@ -17,10 +17,14 @@ typedef struct {
         resident[2]; // this operand, if made before the loop, waits in LDS rather than in registers
 } ProductPlan;
 
+// The layout of a tile that no product decides: blocked, or striped along one of its axes.
+typedef enum { HOME_BLOCKED, HOME_ALONG_LAST, HOME_ALONG_FIRST, HOMES } Home;
+
 typedef struct {
     int waves;
     ProductPlan *products; // in program order
     const Target *target;  // the kernel's, or that in CU mode
+    Home home;
 } Plan;
 
 // A layout sets the order of a sum's additions, so sums of one expression must share it. Maps each

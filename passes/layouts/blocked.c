@@ -69,11 +69,15 @@ static void distribute_threads(Distributor *d, Level level, int size, int from, 
     distribute(d, level, size, best);
 }
 
-// Waves prefer the outer axes, which leaves a reduction along a row within one wave.
-static const Layout *distribute_rest(Arena *arena, Distributor *d, int waves) {
+static void distribute_waves(Distributor *d, int waves, int from, int step) {
     for (int factor = 2; waves > 1; factor++)
         for (; waves % factor == 0; waves /= factor)
-            distribute_threads(d, LEVEL_WAVE, factor, d->type.rank - 1, -1);
+            distribute_threads(d, LEVEL_WAVE, factor, from, step);
+}
+
+// Waves prefer the outer axes, which leaves a reduction along a row within one wave.
+static const Layout *distribute_rest(Arena *arena, Distributor *d, int waves) {
+    distribute_waves(d, waves, d->type.rank - 1, -1);
     for (int i = 0; i < d->type.rank; i++)
         distribute(d, LEVEL_REGISTER, left_on(d, d->order[i]), d->order[i]);
     return layout_keep(arena, &d->layout);
@@ -89,6 +93,15 @@ static const Layout *coalesced(Arena *arena, Type type, int waves, int inner, in
 
 const Layout *blocked_layout(Arena *arena, Type type, int waves, int inner) {
     return coalesced(arena, type, waves, inner, USUAL_VECTOR);
+}
+
+const Layout *striped_layout(Arena *arena, Type type, int waves, int axis) {
+    Distributor d = distributor(type, waves, axis, axis);
+    d.spare = ceil_div(type.shape[axis], LANES * waves);
+    distribute_vector(&d, axis, USUAL_VECTOR);
+    for (int bit = 0; bit < LANE_BITS; bit++) distribute_threads(&d, LEVEL_LANE, 2, 0, 1);
+    distribute_waves(&d, waves, 0, 1);
+    return distribute_rest(arena, &d, 1);
 }
 
 const Layout *staging_layout(Arena *arena, Type type, int waves, int read_axis, int write_axis) {

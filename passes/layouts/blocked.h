@@ -15,6 +15,9 @@ int innermost_axis(Type type);
 // Vectors and lanes run along `inner`. It depends on the shape alone, so tiles of one shape agree.
 const Layout *blocked_layout(Arena *arena, Type type, int waves, int inner);
 
+// All threads run along `axis`, so that each holds whole lines across it where they can.
+const Layout *striped_layout(Arena *arena, Type type, int waves, int axis);
+
 // For a tile that is read along `read_axis` and written to LDS along `write_axis`. Where those
 // differ, each thread holds small blocks and transposes them in its registers.
 const Layout *staging_layout(Arena *arena, Type type, int waves, int read_axis, int write_axis);

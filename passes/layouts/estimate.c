@@ -129,7 +129,8 @@ static Cycles cycles_of(Estimator *e, const Op *op) {
     case OP_BUTTERFLY: return (Cycles){.alu = type_registers(op->type)};
     case OP_ACROSS_LANES: {
         int steps = __builtin_popcount((unsigned)op_lane_mask(op));
-        return (Cycles){.alu = e->costs->lane_exchange * steps * type_registers(op->type)};
+        double cycles = e->costs->lane_exchange * steps * type_registers(op->type);
+        return (Cycles){.alu = cycles, .across_lanes = cycles};
     }
     default:
         return (Cycles){
@@ -310,7 +311,8 @@ Estimate estimate_with_runs(const Kernel *kernel, const double *runs) {
         if (op->code == OP_PRODUCT) multiplied += elements * op->args[0]->type.shape[1];
         if (op->code == OP_LOAD && is_tensor_access(op)) loaded += elements;
         sum = (Cycles){sum.alu + weight * own.alu, sum.lds + weight * own.lds,
-                       sum.global + weight * own.global, sum.waiting + weight * own.waiting};
+                       sum.global + weight * own.global, sum.waiting + weight * own.waiting,
+                       sum.across_lanes + weight * own.across_lanes};
     }
     FOR_EACH_OP (op, &e.order.ops) {
         const Value *value = &e.values[op->id];

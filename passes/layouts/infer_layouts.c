@@ -23,6 +23,7 @@ typedef struct {
     Plan plan;
     double cost;
     bool spills, overflows; // registers, and LDS
+    bool exchanges_most;    // its time goes to exchanges between threads, not to global memory
 } Candidate;
 
 typedef struct {
@@ -75,7 +76,9 @@ static Candidate judge_mode(const Search *s, Plan plan, Estimate estimate) {
         cost /= min_int(plan.waves, processor_simds(target));
     else
         cost *= stalls(target, plan.waves, estimate.lds_bytes);
-    return (Candidate){plan, cost, is_crowded, estimate.lds_bytes > target->lds_bytes};
+    Cycles each = estimate.each_wave;
+    return (Candidate){plan, cost, is_crowded, estimate.lds_bytes > target->lds_bytes,
+                       each.lds + each.waiting + each.across_lanes > 2 * each.global};
 }
 
 // The mode changes no layout, so one estimate serves both.
@@ -88,7 +91,7 @@ static Candidate judge(Search *s, Plan plan) {
 
     plan.target = s->kernel->target;
     Candidate usual = judge_mode(s, plan, estimate);
-    if (!s->in_cu_mode || !s->products.count) return usual;
+    if (!s->in_cu_mode || !(s->products.count || usual.exchanges_most)) return usual;
     plan.target = s->in_cu_mode;
     Candidate halved = judge_mode(s, plan, estimate);
     halved.cost *= costs_of(plan.target->family)->cu_mode;
@@ -128,7 +131,7 @@ static int squarest(const Op *product, int waves) {
 
 // Every product alike: its waves along the lanes' axis, or in a square.
 static Plan uniform_plan(const Search *s, int waves, int lane_axis, bool square) {
-    Plan plan = {waves, NEW_ARRAY(s->kernel->arena, ProductPlan, s->products.count), NULL};
+    Plan plan = {waves, .products = NEW_ARRAY(s->kernel->arena, ProductPlan, s->products.count)};
     bool follows = true;
     for (int i = 0; i < s->products.count; i++) {
         const Op *product = s->products.items[i];
@@ -226,8 +229,8 @@ static Plan plan_with_products(Search *s) {
     return best.plan;
 }
 
-static Plan plan_without_products(Search *s) {
-    if (s->kernel->threads) return (Plan){.waves = s->kernel->threads / LANES};
+static Candidate streaming_plan(Search *s) {
+    if (s->kernel->threads) return judge(s, (Plan){.waves = s->kernel->threads / LANES});
     int64_t largest = 1;
     FOR_EACH_OP (op, &s->order.ops) {
         if (type_elements(op->type) > largest) largest = type_elements(op->type);
@@ -236,8 +239,28 @@ static Plan plan_without_products(Search *s) {
     while (plan.waves < 2 * USUAL_WAVES &&
            largest > (int64_t)plan.waves * LANES * ELEMENTS_PER_THREAD)
         plan.waves *= 2;
-    while (plan.waves < MAX_WAVES && s->budget >= 0 && judge(s, plan).spills) plan.waves *= 2;
-    return plan;
+    Candidate candidate = judge(s, plan);
+    while (candidate.spills && plan.waves < MAX_WAVES && s->budget >= 0) {
+        plan.waves *= 2;
+        candidate = judge(s, plan);
+    }
+    return candidate;
+}
+
+// Many waves with long vectors hide the latency of global memory, which the estimate does not see.
+// So another plan has to be far better.
+static Plan plan_without_products(Search *s) {
+    Candidate best = streaming_plan(s);
+    best.plan.target = s->kernel->target;
+    if (!best.exchanges_most) return best.plan;
+    best.cost /= 1 + costs_of(s->kernel->target->family)->doubt_of_estimate;
+    for (int waves = best.plan.waves; waves && s->budget >= 0;
+         waves = s->kernel->threads ? 0 : waves / 2)
+        for (Home home = 0; home < HOMES; home++) {
+            Candidate other = judge(s, (Plan){waves, .home = home});
+            if (!other.spills) keep_better(&best, other);
+        }
+    return best.plan;
 }
 
 // Before there are layouts, this goes by the least that any could give each thread.
