@@ -107,9 +107,10 @@ typedef struct {
     // Of one workgroup, with each loop taken as a fixed number of iterations: the cycles of all
     // its waves, and its products' multiply-adds, or where it has none the elements that it loads.
     double estimated_cycles, estimated_work;
-    int spare_registers; // estimated, where they are fewest
-    int ahead_registers; // that many more would be, if no load ran ahead
-    int missing_words;   // for each thread, of the registers and the LDS that its tiles would take
+    int estimated_registers; // where the most are in use
+    int spare_registers;     // that later passes may take there
+    int ahead_registers;     // that many more would be, if no load ran ahead
+    int missing_words; // for each thread, of the registers and the LDS that its tiles would take
 } Kernel;
 
 static inline bool is_tensor_access(const Op *op) {

@@ -50,10 +50,12 @@
 static const Costs radeon_costs = {
     EVERY_FAMILY,
     .sector_bytes = 16,         // assumed
-    .cu_mode = 1.11,            // assumed: it then wins where a WGP's LDS is as busy as its ALUs
-    .lone_workgroup = 1.05,     // assumed, from the timing model
-    .enough_waves = 6,          // assumed, as the next, from the timing model
-    .few_waves = 0.06,
+    .cu_mode = 1.06,            // fitted to the timing model's figures for 224 tiles and modes of
+    .exposed_barriers = 0.7,    // 16 kernels, as are the next four
+    .lone_workgroup = 0.18,
+    .enough_waves = 4,
+    .few_waves = 0.03,
+    .useful_waves = 8,          // assumed
     .saved_registers = 0,
     .dram_bytes_per_cycle = 8,  // nominal, of gfx1100; gfx1201 has 6.7 and gfx1151 4.4
     .cached_bytes = 2 << 20,    // nominal, of gfx1100 and gfx1201
@@ -65,8 +67,10 @@ static const Costs radeon_costs = {
 static const Costs nvidia_costs = {
     EVERY_FAMILY,
     .sector_bytes = 32,         // nominal
-    .lone_workgroup = 1.1,      // measured on an H100
-    .enough_waves = 2,          // assumed, as the next
+    .lone_workgroup = 0.1,      // measured on an H100
+    .exposed_barriers = 2,      // assumed, as the next three
+    .useful_waves = 4,
+    .enough_waves = 2,
     .few_waves = 0.025,
     .saved_registers = 24,      // assumed, from ptxas's register counts
     .dram_bytes_per_cycle = 12, // nominal, of an H100

@@ -23,12 +23,15 @@ typedef struct {
     int sector_bytes;     // an access that uses less of each is slow even outside loops
     double repeated_line; // a factor where several waves of a loop fetch the same lines
 
-    double iteration;      // cycles lost to a loop's counter, addresses and waits
-    double overlapped;     // the share that the ALU, LDS or global memory costs beside a busier one
-    double lone_workgroup; // a factor where no other workgroup runs during its barriers
-    int enough_waves;      // with fewer on a SIMD, they cannot hide each other's waits
-    double few_waves; // times the square of the shortage, less 1, is the share of time then lost
-    double cu_mode;   // a factor for sharing the work out between twice as many processors
+    double iteration;  // cycles lost to a loop's counter, addresses and waits
+    double overlapped; // the share that the ALU, LDS or global memory costs beside a busier one
+    double exposed_barriers; // a factor on the cycles that are spent waiting at them
+    double
+        lone_workgroup; // over the square of a processor's workgroups, the share lost to barriers
+    int useful_waves;   // on a SIMD; more gain nothing
+    int enough_waves;   // with fewer on a SIMD, they cannot hide each other's waits
+    double few_waves;   // times the square of the shortage, less 1, is the share of time then lost
+    double cu_mode;     // a factor for sharing the work out between twice as many processors
     double unusual_waves;  // likewise, for each doubling or halving from four in a workgroup
     double worth_a_change; // the gain for which a tile other than the author's first is taken
 

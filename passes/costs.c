@@ -2,6 +2,7 @@
 
 #include "passes/layouts/blocked.h"
 #include "passes/memory/ldmatrix.h"
+#include "passes/occupancy.h"
 #include "support/basics.h"
 
 #include <math.h>
@@ -127,17 +128,6 @@ double arithmetic_cost(const Family *family, const Op *op) {
     }
 }
 
-double resident_waves(const Target *target, int waves, int lds_bytes) {
-    int groups = max_int(target->lds_per_processor / max_int(lds_bytes, 1), 1);
-    return (double)groups * waves / processor_simds(target);
-}
-
-double stalls(const Target *target, int waves, int lds_bytes) {
-    const Costs *costs = costs_of(target->family);
-    double shortage = fmax(costs->enough_waves / resident_waves(target, waves, lds_bytes), 1);
-    return 1 + costs->few_waves * (shortage * shortage - 1);
-}
-
 double multiply_adds(const Kernel *kernel) {
     Order order = order_of(kernel);
     double total = 0;
@@ -149,7 +139,7 @@ double multiply_adds(const Kernel *kernel) {
 }
 
 TileCost tile_cost(const Kernel *kernel) {
-    double factor = stalls(kernel->target, kernel->threads / LANES, kernel->lds_bytes);
+    double factor = stalls(kernel->target, kernel->threads / LANES, workgroups_of(kernel));
     double work = kernel->estimated_work;
     return (TileCost){kernel->missing_words,
                       work > 0 ? factor * kernel->estimated_cycles / work : 0};

@@ -27,11 +27,6 @@ double staging_cost(const Family *family, Type from, const Layout *to);
 // For each element.
 double arithmetic_cost(const Family *family, const Op *op);
 
-// How many waves each SIMD has to run, as far as LDS limits them.
-double resident_waves(const Target *target, int waves, int lds_bytes);
-// A factor on the cycles, where they are too few to hide each other's waits.
-double stalls(const Target *target, int waves, int lds_bytes);
-
 // How good a choice of tiles is, once the kernel has layouts.
 typedef struct {
     int missing_words;
@@ -62,6 +57,7 @@ typedef struct {
     double work;       // as Kernel.estimated_work
     double iterations; // of all loops
     int registers, lds_bytes;
+    int least_lds_bytes; // if buffers take turns
     int ahead_registers; // those of `registers` that only loads for a later iteration take
     bool shares_buffers; // they fit only if each is stored as late as it can be
     HeldTile largest[LARGEST_TILES]; // where the most registers are in use, in order
@@ -69,9 +65,6 @@ typedef struct {
 
 // Of a kernel that has layouts. It does not depend on any pipeline's depth.
 Estimate estimate_kernel(const Kernel *kernel);
-// The most that a thread may have, for two workgroups to share a processor.
-int registers_beside_another(const Target *target, int waves);
-bool runs_alone(const Target *target, int waves, const Estimate *estimate);
 // What Estimate.cycles would be in that mode of the chip.
 double estimated_cycles(const Target *target, int waves, const Estimate *estimate);
 // The same where it is known how often each operation runs, and each loop's body. `runs` is by id.

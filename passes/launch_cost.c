@@ -1,5 +1,6 @@
 #include "passes/launch_cost.h"
 
+#include "passes/occupancy.h"
 #include "support/basics.h"
 
 #include <math.h>
@@ -93,18 +94,6 @@ LaunchWork launch_work(const Kernel *kernel, const Sizes *sizes) {
     return work;
 }
 
-static int resident_workgroups(const Kernel *kernel) {
-    const Target *target = kernel->target;
-    int waves = kernel->threads / LANES;
-    int most = min_int(MAX_REGISTERS,
-                       target->registers_per_simd / ceil_div(waves, processor_simds(target)));
-    int used = most - kernel->withheld_registers - max_int(kernel->spare_registers, 0);
-    int on_simd = target->registers_per_simd / round_up(max_int(used, 1), target->register_granule);
-    int groups = processor_simds(target) * min_int(on_simd, target->wave_slots) / waves;
-    groups = min_int(groups, target->lds_per_processor / max_int(kernel->lds_bytes, 1));
-    return max_int(min_int(groups, target->workgroup_slots), 1);
-}
-
 static double overlapping(const Costs *costs, double a, double b) {
     return fmax(a, b) + costs->overlapped * fmin(a, b);
 }
@@ -114,8 +103,9 @@ static double cycles_side_by_side(const Kernel *kernel, const LaunchWork *work, 
     if (groups == 0) return 0;
     const Costs *costs = costs_of(kernel->target->family);
     int waves = kernel->threads / LANES, simds = processor_simds(kernel->target);
-    double busy = stalls(kernel->target, waves, kernel->lds_bytes) * groups * work->cycles /
-                  fmin(groups * waves, simds);
+    double busy = stalls(kernel->target, waves, (int)groups) *
+                  (groups * work->cycles / fmin(groups * waves, simds) +
+                   costs->overlapped * work->waits * costs->memory_latency);
     double alone = work->waits * costs->memory_latency +
                    overlapping(costs, work->cycles / min_int(waves, simds),
                                work->prefetches * costs->memory_latency);
@@ -126,7 +116,7 @@ TileCost launch_cost(const Kernel *kernel, const LaunchWork *work) {
     const Costs *costs = costs_of(kernel->target->family);
     int simds = processor_simds(kernel->target);
     int processors = ceil_div(kernel->target->compute_units * costs->simds_per_unit, simds);
-    double each = ceil(work->workgroups / processors), resident = resident_workgroups(kernel);
+    double each = ceil(work->workgroups / processors), resident = workgroups_of(kernel);
     double computing = floor(each / resident) * cycles_side_by_side(kernel, work, resident) +
                        cycles_side_by_side(kernel, work, fmod(each, resident));
     double from_dram = fmin(work->tensor_bytes, work->workgroups * work->bytes) / processors;

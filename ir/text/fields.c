@@ -23,6 +23,7 @@ const TextField estimate_fields[] = {
     FIELD(Kernel, spare_registers, INTEGER, .least = -(1 << 24), .most = 255),
     FIELD(Kernel, ahead_registers, INTEGER, .most = 1 << 24),
     FIELD(Kernel, missing_words, INTEGER, .most = INT_MAX),
+    FIELD(Kernel, estimated_registers, INTEGER, .least = -255, .most = 1 << 24),
     FIELD(Kernel, estimated_cycles, REAL, .least = 0),
     FIELD(Kernel, estimated_work, REAL, .least = 0),
     {0},

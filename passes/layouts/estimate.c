@@ -242,27 +242,15 @@ static void hold_buffer(Estimator *e, const Op *op) {
                  op_resident(op) ? loop->end : last);
 }
 
-int registers_beside_another(const Target *target, int waves) {
-    int share = target->registers_per_simd / ceil_div(2 * waves, processor_simds(target));
-    return min_int(MAX_REGISTERS, share - share % target->register_granule);
-}
-
-bool runs_alone(const Target *target, int waves, const Estimate *estimate) {
-    int registers = estimate->registers + costs_of(target->family)->saved_registers;
-    return min_int(registers, MAX_REGISTERS) > registers_beside_another(target, waves) ||
-           2 * estimate->lds_bytes > target->lds_per_processor;
-}
-
 double estimated_cycles(const Target *target, int waves, const Estimate *estimate) {
     const Costs *costs = costs_of(target->family);
     Cycles each = estimate->each_wave;
     // A processor has one path to LDS, whatever its number of SIMDs.
-    double crowding = processor_simds(target) / 2.0, lds = crowding * each.lds;
+    double lds = each.lds * processor_simds(target) / 2;
     double busiest = fmax(each.alu, fmax(lds, each.global));
     double cycles = busiest + costs->overlapped * (each.alu + lds + each.global - busiest) +
-                    crowding * each.waiting;
-    return waves * cycles * (estimate->shares_buffers ? costs->shared_buffers : 1) *
-           (runs_alone(target, waves, estimate) ? costs->lone_workgroup : 1);
+                    costs->exposed_barriers * each.waiting;
+    return waves * cycles * (estimate->shares_buffers ? costs->shared_buffers : 1);
 }
 
 static bool takes_registers(const Estimator *e, const Op *op) {
@@ -329,6 +317,7 @@ Estimate estimate_with_runs(const Kernel *kernel, const double *runs) {
                          .iterations = iterations,
                          .registers = registers - costs->saved_registers,
                          .ahead_registers = ahead,
+                         .least_lds_bytes = pressure_peak(&e.least_lds),
                          .shares_buffers = shares_buffers,
                          .lds_bytes = shares_buffers ? pressure_peak(&e.least_lds) : lds};
     estimate.cycles = estimated_cycles(kernel->target, kernel->threads / LANES, &estimate);

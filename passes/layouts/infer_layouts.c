@@ -2,6 +2,7 @@
 // Every plan gives a correct kernel, so the search may stop at any time.
 #include "passes/costs.h"
 #include "passes/layouts/assign_layouts.h"
+#include "passes/occupancy.h"
 #include "passes/pass.h"
 #include "support/basics.h"
 
@@ -36,9 +37,8 @@ typedef struct {
 } Search;
 
 static int register_budget(const Kernel *kernel, const Target *target, int waves) {
-    int share = target->registers_per_simd / ceil_div(waves, processor_simds(target));
-    return min_int(MAX_REGISTERS, share - share % target->register_granule) -
-           costs_of(target->family)->register_margin - kernel->withheld_registers;
+    return registers_for(target, waves, 1) - costs_of(target->family)->register_margin -
+           kernel->withheld_registers;
 }
 
 // A factor on the cycles. The estimate is rough, so a plan that nearly fills the registers has to
@@ -61,6 +61,12 @@ static bool leaves_processors_idle(const Kernel *kernel) {
     return kernel->few_workgroups || 2 * workgroups <= kernel->target->compute_units;
 }
 
+// Without copies to LDS, a pipeline lets its buffers take turns rather than lose a workgroup.
+static int workgroups_by_estimate(const Target *target, int waves, const Estimate *estimate) {
+    int lds = target->family->copies_to_lds ? estimate->lds_bytes : estimate->least_lds_bytes;
+    return resident_workgroups(target, waves, estimate->registers, lds);
+}
+
 static Candidate judge_mode(const Search *s, Plan plan, Estimate estimate) {
     const Target *target = plan.target;
     estimate.cycles = estimated_cycles(target, plan.waves, &estimate);
@@ -75,7 +81,7 @@ static Candidate judge_mode(const Search *s, Plan plan, Estimate estimate) {
     if (leaves_processors_idle(s->kernel))
         cost /= min_int(plan.waves, processor_simds(target));
     else
-        cost *= stalls(target, plan.waves, estimate.lds_bytes);
+        cost *= stalls(target, plan.waves, workgroups_by_estimate(target, plan.waves, &estimate));
     Cycles each = estimate.each_wave;
     return (Candidate){plan, cost, is_crowded, estimate.lds_bytes > target->lds_bytes,
                        each.lds + each.waiting + each.across_lanes > 2 * each.global};
@@ -314,9 +320,11 @@ static Kernel with_best_plan(Search *s) {
         (estimate.cycles + costs->iteration * estimate.iterations * plan.waves) *
         cost_of_registers(costs, &estimate, &excess);
     kernel.missing_words = max_int(excess, 0) + ceil_div(overflow, 4 * kernel.threads);
-    // Reading ahead is not worth the other workgroup's place.
-    int room = registers_beside_another(kernel.target, plan.waves) - estimate.registers;
-    if (kernel.target->cu_mode && !runs_alone(kernel.target, plan.waves, &estimate))
+    kernel.estimated_registers = estimate.registers;
+    // Reading ahead is not worth the place of one of a few workgroups.
+    int groups = min_int(workgroups_by_estimate(kernel.target, plan.waves, &estimate), 2);
+    int room = registers_for(kernel.target, plan.waves, groups) - estimate.registers;
+    if (kernel.target->cu_mode)
         kernel.spare_registers =
             min_int(kernel.spare_registers, max_int(room - costs->register_margin, 0));
     kernel.estimated_work = estimate.work;

@@ -18,6 +18,7 @@
 #include "passes/costs.h"
 #include "passes/memory/dropped_pipeline.h"
 #include "passes/memory/lds.h"
+#include "passes/occupancy.h"
 #include "passes/pass.h"
 #include "support/basics.h"
 
@@ -116,15 +117,13 @@ static void set_versions(const Pipeliner *p, int versions, bool reserved) {
 }
 
 // Waves on a SIMD, as far as more of them help.
-static double useful_waves(const Pipeliner *p, int versions) {
+static double useful_waves(const Pipeliner *p, int versions, bool reserved) {
     const Kernel *kernel = p->kernel;
-    const Target *target = kernel->target;
-    set_versions(p, versions, false);
+    set_versions(p, versions, reserved);
     place_buffers_near(p->kernel, p->usages, p->loop);
-    int each = round_up(MAX_REGISTERS - kernel->spare_registers, target->register_granule);
-    int most =
-        min_int(target->registers_per_simd / each, costs_of(target->family)->enough_waves + 2);
-    return fmin(resident_waves(target, kernel->threads / LANES, kernel->lds_bytes), most);
+    double resident =
+        (double)workgroups_of(kernel) * kernel->threads / LANES / processor_simds(kernel->target);
+    return fmin(resident, costs_of(kernel->target->family)->useful_waves);
 }
 
 // Storing at the top of the iteration keeps the buffers in use for all of it.
@@ -152,8 +151,11 @@ static int choose_versions(Pipeliner *p) {
     // Without copies a load has one iteration at any depth. A second version only saves a barrier,
     // which is not worth fewer waves, and a third saves nothing.
     p->in_place = false;
-    if (!p->copies_any && useful_waves(p, 2) < useful_waves(p, 1) && fits_all_iteration(p))
+    if (!p->copies_any && useful_waves(p, 2, false) < useful_waves(p, 1, false)) {
+        p->in_place =
+            useful_waves(p, 1, true) < useful_waves(p, 1, false) || !fits_all_iteration(p);
         return 1;
+    }
     int versions = min_int(op_stages(p->loop), p->copies_any ? MAX_VERSIONS : 2), needed = 0;
     for (; versions > 0; versions--) {
         set_versions(p, versions, false);
