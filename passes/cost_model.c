@@ -5,6 +5,8 @@
 
 #include "support/basics.h"
 
+#include <math.h>
+
 // clang-format off
 #define EVERY_FAMILY                                                                                \
     .transcendental = 3,        /* assumed: published traces show 4, partly overlapped */        \
@@ -37,7 +39,6 @@
     .masking_registers = 24,                                                                        \
     .register_margin = 8,                                                                           \
     .nearly_full = 48,                                                                              \
-    .spill_risk = 0.001,                                                                            \
     .spill = 2,                                                                                     \
     .spill_per_register = 1.0 / 16,                                                                 \
     .no_prefetch = 1.6,         /* pipelining gains 1.2 to 2.1, measured on an H100 */            \
@@ -50,11 +51,13 @@
 static const Costs radeon_costs = {
     EVERY_FAMILY,
     .sector_bytes = 16,         // assumed
-    .cu_mode = 1.06,            // fitted to the timing model's figures for 224 tiles and modes of
-    .exposed_barriers = 0.7,    // 16 kernels, as are the next four
+    .cu_mode = 1.05,            // fitted to the timing model's figures for 224 tiles and modes of
+    .exposed_barriers = 0.7,    // 16 kernels, as are the next six
+    .overlap = 4,
     .lone_workgroup = 0.18,
-    .enough_waves = 4,
-    .few_waves = 0.03,
+    .enough_waves = 5,
+    .few_waves = 0.023,
+    .spill_risk = 0.002,
     .useful_waves = 8,          // assumed
     .saved_registers = 0,
     .dram_bytes_per_cycle = 8,  // nominal, of gfx1100; gfx1201 has 6.7 and gfx1151 4.4
@@ -68,7 +71,9 @@ static const Costs nvidia_costs = {
     EVERY_FAMILY,
     .sector_bytes = 32,         // nominal
     .lone_workgroup = 0.1,      // measured on an H100
-    .exposed_barriers = 2,      // assumed, as the next three
+    .exposed_barriers = 2,      // assumed, as the next five
+    .overlap = 2,
+    .spill_risk = 0.001,
     .useful_waves = 4,
     .enough_waves = 2,
     .few_waves = 0.025,
@@ -83,6 +88,10 @@ static const Costs nvidia_costs = {
 
 const Costs *costs_of(const Family *family) {
     return family->platform == PLATFORM_CUDA ? &nvidia_costs : &radeon_costs;
+}
+
+double overlapped_cycles(const Costs *costs, double a, double b) {
+    return pow(pow(a, costs->overlap) + pow(b, costs->overlap), 1 / costs->overlap);
 }
 
 double assumed_iterations(int loops) {

@@ -23,8 +23,9 @@ typedef struct {
     int sector_bytes;     // an access that uses less of each is slow even outside loops
     double repeated_line; // a factor where several waves of a loop fetch the same lines
 
-    double iteration;  // cycles lost to a loop's counter, addresses and waits
-    double overlapped; // the share that the ALU, LDS or global memory costs beside a busier one
+    double iteration;        // cycles lost to a loop's counter, addresses and waits
+    double overlap;          // units that work side by side take this norm of their cycles
+    double overlapped;       // the share of a wait that shows beside other work
     double exposed_barriers; // a factor on the cycles that are spent waiting at them
     double
         lone_workgroup; // over the square of a processor's workgroups, the share lost to barriers
@@ -60,6 +61,9 @@ typedef struct {
 } Costs;
 
 const Costs *costs_of(const Family *family);
+
+// Of two units that work side by side. The closer they are, the less of one hides behind the other.
+double overlapped_cycles(const Costs *costs, double a, double b);
 
 // How often the body of that many nested loops is taken to run.
 double assumed_iterations(int loops);

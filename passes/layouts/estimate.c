@@ -247,8 +247,7 @@ double estimated_cycles(const Target *target, int waves, const Estimate *estimat
     Cycles each = estimate->each_wave;
     // A processor has one path to LDS, whatever its number of SIMDs.
     double lds = each.lds * processor_simds(target) / 2;
-    double busiest = fmax(each.alu, fmax(lds, each.global));
-    double cycles = busiest + costs->overlapped * (each.alu + lds + each.global - busiest) +
+    double cycles = overlapped_cycles(costs, each.alu, overlapped_cycles(costs, lds, each.global)) +
                     costs->exposed_barriers * each.waiting;
     return waves * cycles * (estimate->shares_buffers ? costs->shared_buffers : 1);
 }

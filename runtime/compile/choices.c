@@ -160,6 +160,18 @@ static tilec_error *consider(Search *search, Choices choices) {
 
 // ---- The search
 
+// A tile may gain only if two of its sides shrink together.
+static tilec_error *step_in_pairs(Search *search, const Sets *sets) {
+    for (int i = 0, j = 1; j < sets->count; i++, j++) {
+        Choices next = search->best.choices;
+        if (!sets->shapes_tensor[i] && !sets->shapes_tensor[j] &&
+            ++next.at[i] < sets->items[i]->choices.count &&
+            ++next.at[j] < sets->items[j]->choices.count)
+            TRY(consider(search, next));
+    }
+    return NULL;
+}
+
 // One set at a time, so the work grows with the sum of the sets' sizes and not with their product.
 static tilec_error *improve(Search *search, const Sets *sets) {
     for (int sweep = 0; sweep < MAX_SWEEPS; sweep++)
@@ -187,6 +199,8 @@ static tilec_error *search_from_both_ends(Search *search, const Sets *sets) {
         }
         TRY(consider(search, next));
     }
+    TRY(improve(search, sets));
+    TRY(step_in_pairs(search, sets));
     return improve(search, sets);
 }
 

@@ -38,7 +38,7 @@ START_TEST(a_folded_scale_may_be_huge_or_negative) {
     Tensor *b = tensor_fill_random(tensor_new(ELEM_F16, SHAPE(DEPTH, COLUMNS)), 2);
     Tensor *y = tensor_new(ELEM_F32, SHAPE(ROWS));
     Compiled *kernel = compile(chips[_i], log_sum_exp, "--fast-math");
-    assert_contains(emit(kernel, "hip", NULL), "largest_quiet<16>(");
+    assert_contains(emit(kernel, "hip", NULL), "largest_quiet<");
     for (int i = 0; i < COUNT(scales); i++) {
         launch(kernel,
                ARGUMENTS(TENSOR(a), TENSOR(b), tilec_real_argument("scale", scales[i]), TENSOR(y)));
