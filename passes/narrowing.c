@@ -9,14 +9,15 @@ Narrower narrower_of(const Kernel *kernel, const Order *order) {
     return (Narrower){find_ranges(kernel, order), kernel->op_count};
 }
 
+static bool only_moves(const Op *op) {
+    return op_has(op, TRAIT_VIEW) || op->code == OP_RELAYOUT || op->code == OP_PICK;
+}
+
 bool is_within(const Narrower *n, const Op *op, int64_t low, int64_t high) {
+    while (op->id >= n->known && only_moves(op)) op = op->args[0];
     if (op->id >= n->known || !elem_is_integer(op->type.elem)) return false;
     Range range = n->ranges[op->id];
     return range.low >= low && range.high <= high && (range.low >= 0 || op->type.elem != ELEM_U32);
-}
-
-static bool only_moves(const Op *op) {
-    return op_has(op, TRAIT_VIEW) || op->code == OP_RELAYOUT || op->code == OP_PICK;
 }
 
 bool narrows_to(const Narrower *n, Op *op, Elem elem) {

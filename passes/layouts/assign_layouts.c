@@ -11,6 +11,8 @@
 
 // Rounds in which a merge may take its layout from what flows into it.
 enum { MERGE_ROUNDS = 4 };
+// Of f16 it is half a cache line, which a lane's next loads still find there.
+enum { LONGEST_RUN_IN_LANE = 32 };
 
 // One layout in which a tile is needed.
 typedef struct Demand {
@@ -139,9 +141,17 @@ static bool stays_in_lane(const Assigner *a, const Op *op) {
            !node_of(a, op->args[0])->anchor;
 }
 
-// The layout in which any other reduction takes its operand.
+// The layout in which any other reduction takes its operand. Where a loop takes many short dot
+// products, as of runs of weights that share a scale, each lane gets whole ones.
 static const Layout *reduced_layout(const Assigner *a, const Op *op) {
-    return home_of(a, mapped(a->first_sums, (Op *)op)->args[0]);
+    const Op *first = mapped(a->first_sums, (Op *)op), *terms = first->args[0];
+    int run = terms->type.shape[op_axis(first)];
+    bool has_runs = terms->code == OP_MUL && terms->type.rank > 2 && run > 1 &&
+                    run <= LONGEST_RUN_IN_LANE &&
+                    type_elements(terms->type) / run >= (int64_t)LANES * a->plan->waves;
+    if (!has_runs || node_of(a, terms)->anchor || !place_of(a->order, first)->loop)
+        return home_of(a, terms);
+    return blocked_layout_with_whole(a->arena, terms->type, a->plan->waves, op_axis(first));
 }
 
 // What a reduction leaves, before its axis is dropped.

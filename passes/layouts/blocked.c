@@ -104,6 +104,16 @@ const Layout *striped_layout(Arena *arena, Type type, int waves, int axis) {
     return distribute_rest(arena, &d, 1);
 }
 
+const Layout *blocked_layout_with_whole(Arena *arena, Type type, int waves, int axis) {
+    int inner = innermost_axis(type);
+    Distributor d = distributor(type, waves, inner, inner);
+    d.spare /= type.shape[axis];
+    distribute(&d, LEVEL_REGISTER, type.shape[axis], axis);
+    if (inner != axis) distribute_vector(&d, inner, USUAL_VECTOR);
+    for (int bit = 0; bit < LANE_BITS; bit++) distribute_threads(&d, LEVEL_LANE, 2, 0, 1);
+    return distribute_rest(arena, &d, waves);
+}
+
 const Layout *staging_layout(Arena *arena, Type type, int waves, int read_axis, int write_axis) {
     int vector = VECTOR_BYTES / elem_bytes(type.elem);
     if (read_axis == write_axis) return coalesced(arena, type, waves, read_axis, vector);
