@@ -207,6 +207,7 @@ $(RUNS): run/%: $(BUILD)/tests/%
 $(filter run/runtime/% run/cli/% run/examples/% run/passes/%,$(RUNS)): $(BUILD)/tilec $(DOUBLES)
 run/library/fmha/test_interface: $(HOST_EXAMPLES) $(DOUBLES)
 run/runtime/test_library: $(BUILD)/libtilec.a $(HOST_EXAMPLES)
+run/library/test_gemm_call: $(DOUBLES)
 run/library/test_gpt2: $(GPT2)
 
 # With TEST_WIDE set, these suites add the cases that take too long for `make test`.
@@ -228,6 +229,7 @@ test-threads:
 test-models: setup
 	@$(MAKE) -s $(PARALLEL) python $(GPT2)
 	@scripts/setup.sh python models $(TORCH_REQUIREMENTS)
+	$(DEPS)/models/bin/python tests/models/gguf_formats.py $(BUILD)/tilec
 	$(DEPS)/models/bin/python tests/models/gpt2_attention.py $(BUILD)/tilec
 	$(DEPS)/models/bin/python tests/models/gpt2_decoding.py $(GPT2)
 	TEST_MODELS=1 $(PYTEST) -s -m models tests/python/test_transformers.py

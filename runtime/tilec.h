@@ -205,7 +205,7 @@ typedef struct {
 TILEC_API tilec_error *tilec_missing_outputs(tilec_kernel *kernel, const tilec_argument *arguments,
                                              int count, tilec_output *outputs, int *output_count);
 
-// ---- For libraries of kernels. The attention calls are built on this header alone.
+// ---- For libraries of kernels. The attention and product calls are built on this header alone.
 
 // The message is "error: ", the formatted text and a line end. Never NULL.
 TILEC_API tilec_error *tilec_error_create(tilec_error_kind kind, const char *format, ...)
@@ -253,5 +253,6 @@ TILEC_API tilec_error *tilec_device_state(tilec_device *device, const tilec_stat
 #endif
 
 #include "tilec_fmha.h"
+#include "tilec_gemm.h"
 
 #endif

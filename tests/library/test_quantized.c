@@ -1,158 +1,116 @@
-// quantized.tile and gemv.tile against float64, with weights packed here as their files hold them.
-#include "tests/library/precision.h"
+// quantized.tile and gemv.tile against float64, with weights as their files hold them.
+#include "tests/library/stored_weights.h"
 #include "tests/library/trials.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-enum { DENSE, INT4, Q4_0, Q8_0, MXFP4_GGUF, MXFP4, BLOCK = 32 };
-static const char *const format_names[] = {"DENSE", "INT4", "Q4_0", "Q8_0", "MXFP4_GGUF", "MXFP4"};
-static const int block_bytes[] = {0, 16, 18, 34, 17, 16};
-static const double e2m1[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
+enum { PACKING, BF16, EPILOGUE, ODD, TILES, SPLIT };
+static const int levels[] = {PACKINGS, 2, 2, 2, 2, 2, 0};
 
 typedef struct {
-    int format, group;
-    bool has_zeros;
-} Packing;
-
-// Only gemv.tile takes the last.
-static const Packing packings[] = {
-    {INT4, 128, false}, {INT4, 32, true},    {INT4, 96, true},         {Q4_0, 128, false},
-    {Q8_0, 128, false}, {MXFP4, 128, false}, {MXFP4_GGUF, 128, false}, {DENSE, 128, false}};
-
-enum { PACKING, BF16, EPILOGUE, ODD, TILES };
-static const int gemm_levels[] = {COUNT(packings) - 1, 2, 2, 2, 2, 0};
-static const int gemv_levels[] = {COUNT(packings), 2, 2, 2, 2, 0};
-
-typedef struct {
-    Packing packing;
-    Elem elem;
-    int64_t m, n, k;
-    Tensor *w, *scales, *zeros, *exponents;
+    StoredWeights weights;
+    int64_t m;
     const double *a;
-    double *weights;
     Epilogue epilogue;
-    unsigned short seed[3];
 } Problem;
-
-static int draw(Problem *p, int limit) {
-    return (int)(erand48(p->seed) * limit);
-}
-
-// Writes a little-endian f16 of either sign and of about 2^-6, and returns its value.
-static double draw_scale(Problem *p, uint8_t *bytes) {
-    int negative = draw(p, 2), exponent = 8 + draw(p, 3), fraction = draw(p, 1024);
-    int bits = negative << 15 | exponent << 10 | fraction;
-    bytes[0] = (uint8_t)bits, bytes[1] = (uint8_t)(bits >> 8);
-    return ldexp(1024 + fraction, exponent - 25) * (negative ? -1 : 1);
-}
-
-static double draw_exponent(Problem *p, uint8_t *byte) {
-    *byte = (uint8_t)(121 + draw(p, 6));
-    return ldexp(1, *byte - 127);
-}
-
-static void draw_block(Problem *p, int64_t index, double scale, double zero) {
-    int format = p->packing.format;
-    uint8_t *bytes = (uint8_t *)p->w->data + index * block_bytes[format];
-    if (format == Q4_0 || format == Q8_0) scale = draw_scale(p, bytes), bytes += 2;
-    if (format == MXFP4_GGUF) scale = draw_exponent(p, bytes++);
-    if (p->exponents) scale = draw_exponent(p, (uint8_t *)p->exponents->data + index);
-    for (int i = 0; i < BLOCK; i++) {
-        int code = draw(p, format == Q8_0 ? 256 : 16);
-        double value = format == MXFP4 || format == MXFP4_GGUF ? e2m1[code] : code - zero;
-        if (format == Q8_0)
-            bytes[i] = (uint8_t)code, value = code < 128 ? code : code - 256;
-        else if (format == Q4_0 || format == MXFP4_GGUF)
-            bytes[i % 16] |= code << 4 * (i / 16);
-        else
-            bytes[i / 2] |= code << 4 * (i % 2);
-        p->weights[index * BLOCK + i] = value * scale;
-    }
-}
-
-static void draw_weights(Problem *p) {
-    int format = p->packing.format, group = p->packing.group;
-    if (format == DENSE) {
-        p->w = random_tensor(2, p->elem, SHAPE(p->n, p->k));
-        p->weights = tensor_values(p->w);
-        return;
-    }
-    int64_t blocks = p->k / BLOCK, groups = (p->k + group - 1) / group;
-    p->w = tensor_new(ELEM_U8, SHAPE(p->n, blocks, block_bytes[format]));
-    p->weights = doubles_new(p->n * p->k);
-    if (format == INT4) p->scales = random_tensor(3, p->elem, SHAPE(p->n, groups));
-    if (format == MXFP4) p->exponents = tensor_new(ELEM_U8, SHAPE(p->n, blocks));
-    if (p->packing.has_zeros) p->zeros = tensor_new(ELEM_U8, SHAPE(p->n, groups));
-    for (int64_t i = 0; p->zeros && i < p->n * groups; i++) p->zeros->data[i] = (char)draw(p, 16);
-    const double *scales = values_if_any(p->scales), *zeros = values_if_any(p->zeros);
-    for (int64_t i = 0; i < p->n * blocks; i++) {
-        int64_t at = i / blocks * groups + i % blocks * BLOCK / group;
-        draw_block(p, i, scales ? scales[at] : 0, zeros ? zeros[at] : 8);
-    }
-}
 
 static void reference(Precision precision, const void *problem, double *c) {
     const Problem *p = problem;
-    double *weights = doubles_new(p->n * p->k);
-    for (int64_t i = 0; i < p->n * p->k; i++) weights[i] = keep(precision, p->elem, p->weights[i]);
-    for (int64_t i = 0; i < p->m * p->n; i++) {
-        double x =
-            dot_product(precision, p->a + i / p->n * p->k, 1, weights + i % p->n * p->k, 1, p->k);
-        c[i] = finish(precision, &p->epilogue, x, i % p->n, i);
+    int64_t n = p->weights.n, k = p->weights.k;
+    for (int64_t i = 0; i < p->m * n; i++) {
+        double x = weighted_sum(precision, &p->weights, p->a + i / n * k, i % n);
+        c[i] = finish(precision, &p->epilogue, x, i % n, i);
     }
 }
 
-static void try_product(const Trial *trial, const char *name, const char *tiles, int m, int n,
-                        int k) {
-    Problem p = {.packing = packings[trial->level[PACKING]], .m = m, .n = n, .k = k, .seed = {7}};
-    p.elem = trial->level[BF16] ? ELEM_BF16 : ELEM_F16;
-    draw_weights(&p);
-    bool fused = trial->level[EPILOGUE];
-    Elem out = fused ? ELEM_F32 : p.elem;
-    Tensor *a = random_tensor(1, p.elem, SHAPE(m, k)), *c = poisoned_tensor(out, SHAPE(m, n));
+static Problem draw_problem(const Trial *trial, int m, int n, int k) {
+    Packing packing = packings[trial->level[PACKING]];
+    Elem elem = trial->level[BF16] ? ELEM_BF16 : ELEM_F16;
+    if (in_columns(packing.format)) n = round_up(n, 8);
+    return (Problem){.weights = draw_weights(packing, elem, 0, n, depth_for(packing, k)), .m = m};
+}
+
+static void try_product(const Trial *trial, const char *name, const char *tiles, Problem p) {
+    enum { SPLITS = 3 };
+    bool fused = trial->level[EPILOGUE], split = trial->level[SPLIT];
+    int64_t m = p.m, n = p.weights.n;
+    Elem out = fused ? ELEM_F32 : p.weights.elem;
+    Tensor *a = random_tensor(1, p.weights.elem, SHAPE(m, p.weights.k));
+    Tensor *c = poisoned_tensor(out, SHAPE(m, n));
     Tensor *bias = fused ? random_tensor(4, out, SHAPE(n)) : NULL;
     Tensor *residual = fused ? random_tensor(5, out, SHAPE(m, n)) : NULL;
-    Tensor *b = p.packing.format == DENSE ? p.w : NULL, *w = b ? NULL : p.w;
-    Tensor *scales = p.scales, *zeros = p.zeros, *exponents = p.exponents;
     p.a = tensor_values(a);
     p.epilogue =
         (Epilogue){out, fused ? SILU : IDENTITY, values_if_any(bias), values_if_any(residual)};
-    launch_present(compile_example(trial, name, "-DFORMAT=%s -DGROUP=%d -DZEROS=%d %s %s",
-                                   format_names[p.packing.format], p.packing.group, !!zeros,
-                                   epilogue_options(&p.epilogue), tiles),
-                   ARGUMENTS(TENSOR(a), OPTIONAL(b), OPTIONAL(w), OPTIONAL(scales), OPTIONAL(zeros),
-                             OPTIONAL(exponents), OPTIONAL(bias), OPTIONAL(residual), TENSOR(c)));
+    const char *epilogue = epilogue_options(&p.epilogue);
+    Compiled *kernel = compile_example(trial, name, "%s %s %s", packing_options(p.weights.packing),
+                                       tiles, split ? "-DSPLIT=1" : epilogue);
+    if (split) {
+        Tensor *parts = poisoned_tensor(ELEM_F32, SHAPE(SPLITS, m, n));
+        launch_present(kernel, ARGUMENTS(TENSOR(a), STORED(&p.weights), TENSOR(parts)));
+        launch_present(compile_example(trial, "gemm/split_k_sum", "%s", epilogue),
+                       ARGUMENTS(TENSOR(parts), OPTIONAL(bias), OPTIONAL(residual), TENSOR(c)));
+    } else {
+        launch_present(kernel, ARGUMENTS(TENSOR(a), STORED(&p.weights), OPTIONAL(bias),
+                                         OPTIONAL(residual), TENSOR(c)));
+    }
     assert_accurate(c, reference, &p);
 }
 
 START_TEST(gemm_matches_float64) {
-    Trial trial = trial_at(gemm_levels, _i);
-    const char *tiles = trial.level[TILES] ? "-DBM=32 -DBN=16 -DBK=64 -DSTAGES=1"
-                                           : "-DBM=16 -DBN=16 -DBK=32 -DSTAGES=2";
-    try_product(&trial, "gemm/quantized", tiles, 37, trial.level[ODD] ? 21 : 40, 288);
+    Trial trial = trial_at(levels, _i);
+    const char *tiles = trial.level[TILES] ? "-DBM=32 -DBN=16 -DBK=32 -DSTAGES=1"
+                                           : "-DBM=16 -DBN=16 -DBK=64 -DSTAGES=2";
+    try_product(&trial, "gemm/quantized", tiles,
+                draw_problem(&trial, 37, trial.level[ODD] ? 21 : 40, 288));
 }
 END_TEST
 
+// On the other chip than the same format's GEMM.
 START_TEST(gemv_matches_float64) {
-    Trial trial = trial_at(gemv_levels, _i);
-    const char *tiles = trial.level[TILES] ? "-DBM=2 -DBN=2 -DBK=64" : "-DBM=1 -DBN=4 -DBK=128";
-    bool odd = trial.level[ODD], any_depth = packings[trial.level[PACKING]].format == DENSE;
-    try_product(&trial, "gemm/gemv", tiles, 3, odd ? 21 : 40, odd && any_depth ? 301 : 416);
+    Trial trial = trial_at(levels, _i);
+    trial.target = plain_trial(_i + 1).target;
+    const char *tiles = trial.level[TILES] ? "-DBM=2 -DBN=8 -DBK=64" : "-DBM=1";
+    bool odd = trial.level[ODD];
+    try_product(&trial, "gemm/gemv", tiles,
+                draw_problem(&trial, 3, odd ? 21 : 40, odd ? 301 : 1152));
+}
+END_TEST
+
+static const tilec_format gguf_formats[] = {
+    TILEC_FORMAT_Q4_0, TILEC_FORMAT_Q6_K,   TILEC_FORMAT_MXFP4_GGUF, TILEC_FORMAT_Q5_0,
+    TILEC_FORMAT_Q8_0, TILEC_FORMAT_IQ4_NL, TILEC_FORMAT_Q4_K,       TILEC_FORMAT_Q5_K};
+
+START_TEST(whole_rows_match_float64) {
+    Trial trial = plain_trial(_i + _i / COUNT(gguf_formats));
+    trial.level[PACKING] = packing_of(gguf_formats[_i % COUNT(gguf_formats)]);
+    Problem p = draw_problem(&trial, 1, 21, 1536);
+    p.weights.codes = whole_rows(&p.weights);
+    try_product(&trial, "gemm/gemv", "-DBM=1 -DWHOLE_ROWS=1", p);
+}
+END_TEST
+
+static const int steps[] = {128, 256};
+
+START_TEST(any_part_of_a_super_block_is_a_step) {
+    Trial trial = plain_trial(_i);
+    trial.level[PACKING] = packing_of(TILEC_FORMAT_Q4_K + _i % 3);
+    try_product(&trial, "gemm/quantized", test_format("-DBM=16 -DBN=16 -DBK=%d", steps[_i / 3]),
+                draw_problem(&trial, 16, 16, 512));
 }
 END_TEST
 
 START_TEST(q4_0_with_a_partial_tile) {
     Trial trial = plain_trial(_i);
-    while (packings[trial.level[PACKING]].format != Q4_0) trial.level[PACKING]++;
-    try_product(&trial, "gemm/quantized", "-DBM=128 -DBN=128", 576, 512, 576);
+    trial.level[PACKING] = packing_of(TILEC_FORMAT_Q4_0);
+    try_product(&trial, "gemm/quantized", "-DBM=128 -DBN=128", draw_problem(&trial, 576, 512, 576));
 }
 END_TEST
 
 // A row for each exponent, whose first weight is 1 and whose others are 0.
 START_TEST(every_mxfp4_exponent_is_exact) {
     Trial trial = plain_trial(_i);
-    Tensor *a = tensor_fill_with(tensor_new(ELEM_F32, SHAPE(1, BLOCK)), 1);
+    Tensor *a = tensor_fill_with(tensor_new(ELEM_F32, SHAPE(1, 32)), 1);
     Tensor *w = tensor_new(ELEM_U8, SHAPE(256, 1, 17)), *c = tensor_new(ELEM_F32, SHAPE(1, 256));
     double expected[256];
     for (int64_t i = 0; i < 256; i++) {
@@ -165,13 +123,59 @@ START_TEST(every_mxfp4_exponent_is_exact) {
 }
 END_TEST
 
+static const char *refusal(const char *name, const char *options, const char *sizes) {
+    return try_check(try_compile("gfx1100", test_format("library/gemm/%s.tile", name), options),
+                     sizes);
+}
+
+START_TEST(what_a_format_lacks_is_refused) {
+    assert_contains(refusal("gemv", "-DFORMAT=15", ""), "Q4_K, Q5_K");
+    assert_contains(refusal("gemv", "-DFORMAT=AWQ -DACT_ORDER=1", ""), "only GPTQ has ACT_ORDER");
+    assert_contains(refusal("gemv", "-DFORMAT=INT4 -DWHOLE_ROWS=1", ""), "only GGUF's");
+    assert_contains(refusal("gemv", "-DFORMAT=Q4_K -DBK=96", ""), "BK divides 256");
+    assert_contains(refusal("quantized", "-DGROUP=48", ""), "GROUP is a multiple of 32");
+    assert_contains(refusal("quantized", "-DSPLIT=1 -DBIAS=1", ""), "split_k_sum.tile takes BIAS");
+
+    Tensor *a = tensor_new(ELEM_F16, SHAPE(1, 288)), *c = tensor_new(ELEM_F16, SHAPE(1, 8));
+    Tensor *w = tensor_new(ELEM_U8, SHAPE(8, 1, 144));
+    Compiled *kernel = compile("gfx1100", "library/gemm/gemv.tile", "-DFORMAT=Q4_K -DBM=1");
+    assert_contains(try_launch(kernel, ARGUMENTS(TENSOR(a), TENSOR(w), TENSOR(c))),
+                    "K to be a multiple of 256");
+}
+END_TEST
+
+START_TEST(the_functions_serve_other_kernels) {
+    const char *source =
+        "import \"gemm/weights.tile\";\n"
+        "kernel k(w: u8[N, 2, block_bytes(Q4_0)], out whole: f32[8, 64], out parts: f32[8, 64])\n"
+        "    grid(i: 1) {\n"
+        "    whole[:] = dequantize(w, none, none, none, 0, 0, Q4_0, 128, 8, 2 * BLOCK);\n"
+        "    let values, scale = read_blocks(w, none, none, none, 0, 0, Q4_0, 128, 8, 2 * BLOCK);\n"
+        "    parts[:] = reshape(values * scale, 8, 64);\n"
+        "}";
+    StoredWeights weights =
+        draw_weights(packings[packing_of(TILEC_FORMAT_Q4_0)], ELEM_F16, 0, 8, 64);
+    Tensor *whole = poisoned_tensor(ELEM_F32, SHAPE(8, 64)), *w = weights.codes;
+    Tensor *parts = poisoned_tensor(ELEM_F32, SHAPE(8, 64));
+    launch(compile("gfx1201", source, ""), ARGUMENTS(TENSOR(w), TENSOR(whole), TENSOR(parts)));
+    assert_close(whole, weights.values, 0);
+    assert_close(parts, weights.values, 0);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("library: quantised weights");
     TCase *cases = tcase_create("quantized");
-    tcase_add_loop_test(cases, gemm_matches_float64, 0, trial_count(gemm_levels));
-    tcase_add_loop_test(cases, gemv_matches_float64, 0, trial_count(gemv_levels));
+    tcase_add_loop_test(cases, gemm_matches_float64, 0, trial_count(levels));
+    tcase_add_loop_test(cases, gemv_matches_float64, 0, trial_count(levels));
     tcase_add_loop_test(cases, q4_0_with_a_partial_tile, 0, test_family_count());
     tcase_add_loop_test(cases, every_mxfp4_exponent_is_exact, 0, test_family_count());
+    tcase_add_loop_test(cases, whole_rows_match_float64, 0,
+                        is_wide() ? COUNT(gguf_formats) * test_family_count() : 2);
+    tcase_add_loop_test(cases, any_part_of_a_super_block_is_a_step, 0,
+                        is_wide() ? 3 * COUNT(steps) : 0);
+    tcase_add_test(cases, what_a_format_lacks_is_refused);
+    tcase_add_test(cases, the_functions_serve_other_kernels);
     suite_add_tcase(suite, cases);
     return suite;
 }

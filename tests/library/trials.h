@@ -6,7 +6,7 @@
 #include "support/basics.h"
 #include "tests/kernels.h"
 
-enum { MOST_FEATURES = 12, MOST_LEVELS = 8 };
+enum { MOST_FEATURES = 12, MOST_LEVELS = 20 };
 
 typedef struct {
     const char *target;

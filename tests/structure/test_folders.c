@@ -66,8 +66,7 @@ static Table read_table(void) {
 
 // `path` starts at the repository's root.
 static const char *part_holding(const char *path) {
-    if (strcmp(path, "runtime/tilec.h") == 0 || strcmp(path, "runtime/tilec_fmha.h") == 0)
-        return PUBLIC_HEADER;
+    if (strncmp(path, "runtime/tilec", strlen("runtime/tilec")) == 0) return PUBLIC_HEADER;
     return test_format("%.*s/", (int)strcspn(path, "/"), path);
 }
 
