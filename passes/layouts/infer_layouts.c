@@ -324,7 +324,7 @@ static Kernel with_best_plan(Search *s) {
     // Reading ahead is not worth the place of one of a few workgroups.
     int groups = min_int(workgroups_by_estimate(kernel.target, plan.waves, &estimate), 2);
     int room = registers_for(kernel.target, plan.waves, groups) - estimate.registers;
-    if (kernel.target->cu_mode)
+    if (!kernel.target->family->rematerialises)
         kernel.spare_registers =
             min_int(kernel.spare_registers, max_int(room - costs->register_margin, 0));
     kernel.estimated_work = estimate.work;
