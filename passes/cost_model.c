@@ -1,6 +1,6 @@
-// Each constant is nominal (from the vendor's documents), measured (on the card named), or assumed.
-// An assumed one was chosen for the plans that it leads to, as the simulator counts and models
-// them.
+// Each constant is nominal (from the vendor's documents), measured (on the card named), fitted or
+// assumed. An assumed one was chosen for the plans that it leads to, as the simulator counts and
+// models them.
 #include "passes/cost_model.h"
 
 #include "support/basics.h"

@@ -141,3 +141,25 @@ bool *mark_classes(Arena *arena, const Congruence *congruence, MarkRule *rule) {
     }
     return marks;
 }
+
+static bool magnifies(const Op *user, const Op *operand, bool marked) {
+    (void)operand;
+    switch (user->code) {
+    case OP_LOG:
+    case OP_LOG2:
+    case OP_SQRT:
+    case OP_RSQRT:
+    case OP_TANH:
+    case OP_ERF: return marked;
+    default:
+        if (op_has(user, TRAIT_FUNCTION) || user->code == OP_POW || user->code == OP_BITCAST)
+            return true;
+    }
+    // Comparisons, and conversions to integers.
+    bool decides = op_has(user, TRAIT_ELEMENTWISE) && !elem_is_float(user->type.elem);
+    return marked || decides || user->code == OP_SUB;
+}
+
+bool *find_magnified(Arena *arena, const Congruence *congruence) {
+    return mark_classes(arena, congruence, magnifies);
+}

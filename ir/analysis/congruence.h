@@ -24,5 +24,7 @@ static inline int class_of(const Congruence *congruence, const Op *op) {
 typedef bool MarkRule(const Op *user, const Op *operand, bool marked);
 // Marks classes of floats, from users to operands, until nothing changes.
 bool *mark_classes(Arena *arena, const Congruence *congruence, MarkRule *rule);
+// By class: a change in the last place can become a large one.
+bool *find_magnified(Arena *arena, const Congruence *congruence);
 
 #endif

@@ -14,31 +14,13 @@ enum { LONGEST_UPDATE = 32 };
 typedef struct {
     Congruence congruence;
     int known;                // operations that it covers
-    const bool *magnified;    // by class: a change in the last place can become a large one
+    const bool *magnified;    // by class
     const bool *stored_whole; // by class, or NULL: f32 that reaches memory without being narrowed
     bool *accumulates;        // by id: an iteration argument that is added to
     bool *rounded;            // by class: some member has to be rounded by itself
     const Op **absorber;      // by id: the user that can take this term in
     bool *unconditional;      // by id: it does so whatever the term's class does
 } Fuser;
-
-static bool magnifies(const Op *user, const Op *operand, bool marked) {
-    (void)operand;
-    switch (user->code) {
-    case OP_LOG:
-    case OP_LOG2:
-    case OP_SQRT:
-    case OP_RSQRT:
-    case OP_TANH:
-    case OP_ERF: return marked;
-    default:
-        if (op_has(user, TRAIT_FUNCTION) || user->code == OP_POW || user->code == OP_BITCAST)
-            return true;
-    }
-    // Comparisons, and conversions to integers.
-    bool decides = op_has(user, TRAIT_ELEMENTWISE) && !elem_is_float(user->type.elem);
-    return marked || decides || user->code == OP_SUB;
-}
 
 static bool keeps_every_bit(const Op *user, const Op *operand, bool marked) {
     return operand->type.elem == ELEM_F32 && (marked || op_has(user, TRAIT_WRITES));
@@ -51,7 +33,7 @@ static Fuser start_fuser(Kernel *kernel) {
                .accumulates = NEW_ARRAY(arena, bool, kernel->op_count),
                .absorber = NEW_ARRAY(arena, const Op *, kernel->op_count),
                .unconditional = NEW_ARRAY(arena, bool, kernel->op_count)};
-    f.magnified = mark_classes(arena, &f.congruence, magnifies);
+    f.magnified = find_magnified(arena, &f.congruence);
     f.rounded = NEW_ARRAY(arena, bool, f.congruence.count);
     return f;
 }

@@ -2,6 +2,7 @@
 #include "support/basics.h"
 #include "tests/kernels.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char *const chips[] = {"gfx1100", "gfx1201"};
@@ -29,6 +30,18 @@ static const char *const programs[] = {
     "    }\n"
     "    o = acc;\n"
     "}\n",
+    // The operands would take 96 KiB, and one is decoded from 4-bit codes with a scale for 32.
+    "kernel k(a: f16[128, K], w: u8[64, K / 2], s: f16[64, K / 32], out o: f32[128, 64]) grid(g: "
+    "1) {\n"
+    "    require K % 32 == 0;\n"
+    "    var acc: f32[128, 64] = 0;\n"
+    "    for k in 0 .. K step 256 pipeline(2) {\n"
+    "        let codes = w[:, k / 2 +: 128][:, :, none] >> (iota(2) * 4) & 15;\n"
+    "        let weights = f16(reshape(codes, 64, 8, 32)) * s[:, k / 32 +: 8][:, :, none];\n"
+    "        acc += a[:, k +: 256] @ reshape(weights, 64, 256).T;\n"
+    "    }\n"
+    "    o = acc;\n"
+    "}\n",
     // Only some iterations have work.
     "kernel k(a: f16[N, 64, 64], b: f16[N, 64, 64], wanted: i32[N], out o: f32[64, 64]) grid(g: 1) "
     "{\n"
@@ -47,10 +60,35 @@ START_TEST(it_is_pipelined_and_right_without_spills) {
     ck_assert_pstr_eq(try_check(kernel, ""), NULL);
 }
 
+START_TEST(a_recurrence_without_products_takes_few_waves) {
+    Compiled *kernel = compile(chips[_i],
+                               "kernel k(a: f32[B, 64, 64], out o: f32[B, 64, 64]) grid(b: B) {"
+                               "var t = a[b] / 64; for i in 1 .. 64 { t[i, :] += sum(t[i, :][:, "
+                               "none] * t, axis = 0); } o[b] = t; }",
+                               "--variant=fast");
+    const char *ir = emit(kernel, "ir", NULL);
+    ck_assert(strstr(ir, " threads=32 ") || strstr(ir, " threads=64 "));
+    ck_assert_pstr_eq(try_check(kernel, "B=2"), NULL);
+}
+
+START_TEST(a_pipeline_costs_no_workgroup) {
+    const char *program = "bench/yardstick/programs/block_list.tile";
+    int bytes[2];
+    for (int i = 0; i < 2; i++) {
+        const char *options = test_format("--variant=fast -DSTAGES=%d", i + 1);
+        const char *field =
+            strstr(emit(compile(chips[_i], program, options), "ir", NULL), "lds_bytes=");
+        bytes[i] = (int)strtol(field + strlen("lds_bytes="), NULL, 10);
+    }
+    ck_assert_int_eq(65536 / bytes[1], 65536 / bytes[0]);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("passes/pressure");
     TCase *tests = tcase_create("pressure");
     tcase_add_loop_test(tests, it_is_pipelined_and_right_without_spills, 0, 2 * COUNT(programs));
+    tcase_add_loop_test(tests, a_recurrence_without_products_takes_few_waves, 0, 2);
+    tcase_add_loop_test(tests, a_pipeline_costs_no_workgroup, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }
