@@ -19,7 +19,7 @@ static int depth_that_fits(const Target *target, const Op *product) {
 
 static Op *visit(Builder *b, Op *op, void *context) {
     const Order *order = context;
-    if (op->code != OP_PRODUCT) return NULL;
+    if (op->code != OP_PRODUCT || !op_instruction(op)) return NULL;
     // What a loop does not change is better kept whole than loaded again.
     const Op *loop = place_of(order, op)->loop;
     for (int side = 0; side < 2; side++)

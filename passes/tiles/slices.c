@@ -97,5 +97,8 @@ static Op *slice_of(Slicer *s, Op *tile, int axis, int start, int size) {
 }
 
 Op *sliced_tile(Builder *b, Op *tile, int axis, int start, int size) {
-    return slice_of(&(Slicer){.b = b}, tile, axis, start, size);
+    int count = b->block->count;
+    Op *part = slice_of(&(Slicer){.b = b}, tile, axis, start, size);
+    if (!part) b->block->count = count;
+    return part;
 }

@@ -5,7 +5,7 @@
 #include "ir/build.h"
 
 // Positions `start` to `start + size` on `axis`. NULL unless that needs only positions, inputs and
-// arithmetic on them; what was built is then dead.
+// arithmetic on them.
 Op *sliced_tile(Builder *b, Op *tile, int axis, int start, int size);
 
 #endif
