@@ -160,6 +160,29 @@ const Layout *layout_stacked(Arena *arena, const Layout *layout, int axis, int s
     return result;
 }
 
+const Layout *layout_resized(Arena *arena, const Layout *layout, int axis, int start, int size) {
+    int span = 1;
+    for (Level level = LEVEL_LANE; level < LEVELS; level++)
+        FOR_DIGITS (digit, layout, level) {
+            if (digit->axis == axis) span = max_int(span, digit->stride * digit->size);
+        }
+    if (start % span || size % span) return NULL;
+    Layout result = *layout;
+    result.level[LEVEL_REGISTER].count = 0;
+    FOR_DIGITS (digit, layout, LEVEL_REGISTER) {
+        if (digit->axis != axis || digit->stride < span)
+            layout_push(&result, LEVEL_REGISTER, digit->size, digit->axis, digit->stride);
+    }
+    layout_push(&result, LEVEL_REGISTER, size / span, axis, span);
+    return layout_keep(arena, &result);
+}
+
+bool layout_holds_part(Arena *arena, Type whole, Type part, int axis, int start) {
+    const Layout *held = layout_resized(arena, whole.layout, axis, start, part.shape[axis]);
+    return held &&
+           layout_equal(held, layout_resized(arena, part.layout, axis, 0, part.shape[axis]));
+}
+
 bool layout_has_bits_in_wave(const Layout *layout, int axis, int bits) {
     int above = 1, extent = layout_extent(layout, axis);
     while (above <= bits) above *= 2;

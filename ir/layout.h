@@ -71,6 +71,11 @@ const Layout *layout_collapse(Arena *arena, const Layout *layout, unsigned axes)
 const Layout *layout_with_axis(Arena *arena, const Layout *layout, int axis, int size);
 // With all `size` positions of the axis in each thread, as its highest registers.
 const Layout *layout_stacked(Arena *arena, const Layout *layout, int axis, int size);
+// With more or fewer registers along the axis, for a tile that has `size` there. NULL unless
+// `start` and `size` are whole numbers of what its lanes and waves span.
+const Layout *layout_resized(Arena *arena, const Layout *layout, int axis, int start, int size);
+// Does each thread hold its elements of `part`, the slice from `start` on, in `whole` too?
+bool layout_holds_part(Arena *arena, Type whole, Type part, int axis, int start);
 // Do these bits of a position on the axis name only registers and lanes, as bits of their own?
 bool layout_has_bits_in_wave(const Layout *layout, int axis, int bits);
 // The axes of size 1, as a bit set.

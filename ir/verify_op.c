@@ -245,6 +245,18 @@ static const char *check_stack(Arena *arena, const Op *op) {
     return NULL;
 }
 
+static const char *check_part(Arena *arena, const Op *op) {
+    Type whole = op->args[0]->type, part = op->code == OP_PART ? op->type : op->args[1]->type;
+    int axis = op_axis(op);
+    REQUIRE(op->code == OP_PART || type_equal(whole, op->type), "changes the tile's type");
+    REQUIRE(axis < whole.rank && part.rank == whole.rank && part.elem == whole.elem &&
+                type_same_shape(type_without_axis(whole, axis), type_without_axis(part, axis)) &&
+                op_start(op) >= 0 && op_start(op) <= whole.shape[axis] - part.shape[axis],
+            "no such slice");
+    return layout_holds_part(arena, whole, part, axis, op_start(op)) ? NULL
+                                                                     : "moves data between threads";
+}
+
 static const char *check_reordering(const Op *op) {
     Type type = op->args[0]->type;
     int bits = op_set_bits(op) | op_flipped_bits(op);
@@ -376,6 +388,8 @@ static const char *check_meaning(const Kernel *kernel, IrStage stage, const Op *
                     "no such register");
         return NULL;
     case OP_CONCAT: return stage == IR_THREADS ? check_concat(op) : check_stack(kernel->arena, op);
+    case OP_PART:
+    case OP_WITH_PART: return check_part(kernel->arena, op);
     case OP_SORT:
     case OP_ARGSORT:
     case OP_BUTTERFLY: return check_reordering(op);

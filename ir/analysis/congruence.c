@@ -58,6 +58,8 @@ static bool unite_with_sources(const Partition *p, const Order *order, Op *op) {
         unite_with(p, op->id, op->args[2]);
         return true;
     case OP_CONCAT:
+    case OP_PART:
+    case OP_WITH_PART:
         for (int i = 0; i < op->arg_count; i++) unite_with(p, op->id, op->args[i]);
         return true;
     // A row of a tile is read as a sum of its elements' bits.

@@ -119,6 +119,8 @@ static Range range_of(const Op *op, const Range *known) {
             last -= (last - begin.low) % step.low;
         return range(begin.low, last, min_int(begin.divisor, step.divisor));
     }
+    case OP_PART:
+    case OP_WITH_PART:
     case OP_CONCAT: {
         Range all = OPERAND(0);
         for (int i = 1; i < op->arg_count; i++) all = binary_range(OP_SELECT, all, OPERAND(i));

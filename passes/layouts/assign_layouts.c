@@ -4,6 +4,7 @@
 #include "ir/rewrite.h"
 #include "passes/costs.h"
 #include "passes/layouts/blocked.h"
+#include "passes/layouts/slices.h"
 #include "passes/memory/ldmatrix.h"
 #include "support/basics.h"
 
@@ -170,11 +171,23 @@ static const Layout *blocked_for_access(const Assigner *a, const Op *op) {
                           axis == NO_AXIS ? innermost_axis(access_type(op)) : axis);
 }
 
+// An insert into a flexible tile follows its value.
+static const Layout *anchor_of_slice(const Assigner *a, const Op *op) {
+    Slice slice = constant_slice(a->order, op);
+    const Layout *whole = node_of(a, op->args[ACCESS_TILE])->anchor;
+    const Layout *part = layout_of_slice(a->arena, slice, whole);
+    if (op->code == OP_EXTRACT || !slice.size) return part;
+    if (whole) return part ? whole : NULL;
+    return layout_around_slice(a->arena, slice, home_of(a, op->args[ACCESS_VALUE]));
+}
+
 static const Layout *anchor_of(const Assigner *a, const Op *op) {
     const Layout *first =
         op->arg_count && !op_indexing(op) ? node_of(a, op->args[0])->anchor : NULL;
     switch (op->code) {
     case OP_TRANSPOSE: return first ? layout_transpose(a->arena, first, op_axis(op)) : NULL;
+    case OP_EXTRACT:
+    case OP_INSERT: return anchor_of_slice(a, op);
     case OP_BUTTERFLY: return home_of(a, op->args[0]);
     case OP_ATOMIC: return blocked_for_access(a, op);
     case OP_CONCAT:
@@ -424,10 +437,25 @@ static const Layout *reshape_source(const Assigner *a, const Op *op, const Layou
     return layout_reshape(a->arena, layout, op->type, op->args[0]->type);
 }
 
+// What keeps an extract or an insert in registers, or NULL. A flexible tile is made whole around
+// its slice, if that is a good part of it.
+static const Layout *sliced_operand(const Assigner *a, const Op *op, int i, const Layout *layout) {
+    enum { MOST_SLICES = 4 };
+    Slice slice = constant_slice(a->order, op);
+    if (op->code == OP_INSERT && node_of(a, op)->anchor)
+        return i == ACCESS_TILE ? layout : layout_of_slice(a->arena, slice, layout);
+    if (op->code != OP_EXTRACT || node_of(a, op->args[ACCESS_TILE])->anchor ||
+        slice.whole > MOST_SLICES * slice.size)
+        return NULL;
+    return layout_around_slice(a->arena, slice, layout);
+}
+
 // What `op` needs of its tile operand `i` to make its result in `layout`.
 static const Layout *operand_layout(const Assigner *a, const Op *op, int i, const Layout *layout) {
     const Op *operand = op->args[i];
     const Node *node = node_of(a, op);
+    const Layout *sliced = sliced_operand(a, op, i, layout);
+    if (sliced) return sliced;
     if (op->code == OP_ATOMIC) return blocked_for_access(a, op);
     if (op_indexing(op) && i == ACCESS_TILE) return home_of(a, operand);
     if (op_indexing(op)) return op->args[ACCESS_VALUE] ? written_layout(a, op) : layout;
@@ -572,7 +600,7 @@ static Op *make(const Assigner *a, Builder *b, const Op *op, const Layout *layou
     Op *copy = build_copy(b, op);
     copy->type = type;
     for (int i = 0; i < op->arg_count; i++) copy->args[i] = made_operand(a, op, i, layout);
-    if (op->code != OP_PRODUCT) return copy;
+    if (op->code != OP_PRODUCT) return slice_in_registers(b, constant_slice(a->order, op), copy);
     op_set_lane_axis(copy, node->arrangement.lane_axis);
     for (int side = 0; side < 2; side++) {
         Op *waiting = copy->args[side];

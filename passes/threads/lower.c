@@ -17,40 +17,6 @@ static Type own_part(Type type) {
     return type.rank ? registers_type(type.elem, type_registers(type)) : type;
 }
 
-static Op *lower_broadcast(Lowerer *l, const Op *op) {
-    Type from = op->args[0]->type;
-    int count = type_registers(op->type);
-    if (!from.rank) return build_fill(&l->b, lowered(l, op->args[0]), count);
-    int *sources = new_table(&l->b, count);
-    for (int r = 0; r < count; r++) {
-        Position position = layout_position(op->type.layout, LEVEL_REGISTER, r);
-        for (int axis = 0; axis < from.rank; axis++)
-            if (from.shape[axis] == 1) position.at[axis] = 0;
-        sources[r] = layout_register_at(from.layout, &position);
-    }
-    return build_pick(&l->b, lowered(l, op->args[0]), sources, count);
-}
-
-static Op *lower_reshape(Lowerer *l, const Op *op) {
-    if (!op->args[0]->type.rank) return lower_broadcast(l, op);
-    Op *x = lowered(l, op->args[0]);
-    return op->type.rank ? x : build_unary(&l->b, OP_UNIFORM, build_first(&l->b, x));
-}
-
-static Op *lower_concat(Lowerer *l, const Op *op) {
-    Type piece = op->args[0]->type;
-    Op **pieces = NEW_ARRAY(l->b.kernel->arena, Op *, op->arg_count);
-    for (int i = 0; i < op->arg_count; i++) pieces[i] = lowered(l, op->args[i]);
-    int count = type_registers(op->type), *sources = new_table(&l->b, count);
-    for (int r = 0; r < count; r++) {
-        Position position = layout_position(op->type.layout, LEVEL_REGISTER, r);
-        int which = min_int(position.at[op_axis(op)], op->arg_count - 1);
-        position.at[op_axis(op)] = 0;
-        sources[r] = which * type_registers(piece) + layout_register_at(piece.layout, &position);
-    }
-    return build_pick(&l->b, build_concat(&l->b, pieces, op->arg_count), sources, count);
-}
-
 static Op *pin_vectors(Builder *b, Op *x, Elem elem) {
     enum { WORDS = VECTOR_BYTES / 4 };
     Op *words = build_words(b, x);
@@ -221,6 +187,8 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_BROADCAST: return lower_broadcast(l, op);
     case OP_RESHAPE: return lower_reshape(l, op);
     case OP_TRANSPOSE: return first;
+    case OP_PART: return lower_part(l, op);
+    case OP_WITH_PART: return lower_with_part(l, op);
     case OP_CONCAT: return lower_concat(l, op);
     case OP_BUTTERFLY: return lower_butterfly(l, op);
     case OP_RELAYOUT: return lower_relayout(l, op);

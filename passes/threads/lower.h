@@ -43,6 +43,13 @@ Op *without_padding(Lowerer *l, Op *x, Type type, Subset subset, unsigned axes, 
 Op *first_replica(Lowerer *l, const Layout *layout, bool lanes);
 Op *lane_bit_set(Lowerer *l, int bit);
 
+// ---- lower_shapes.c
+Op *lower_broadcast(Lowerer *l, const Op *op);
+Op *lower_reshape(Lowerer *l, const Op *op);
+Op *lower_concat(Lowerer *l, const Op *op);
+Op *lower_part(Lowerer *l, const Op *op);
+Op *lower_with_part(Lowerer *l, const Op *op);
+
 // ---- lower_access.c
 // Registers `first` to `first + count` of a tile.
 Op *lower_load(Lowerer *l, const Op *op, int first, int count);

@@ -137,6 +137,24 @@ static void assign(Generator *g) {
     g->names.items[at].is_used = false;
 }
 
+// Each slice of a variable along one axis, from another of its slices.
+static void sweep(Generator *g) {
+    int at = any_variable(g);
+    Named target = at < 0 ? (Named){0} : g->names.items[at];
+    Type part = target.term.type;
+    int axis = below(g, max_int(part.rank, 1)), count = PICK(int, 2, 2, 3, 4);
+    if (!part.rank || part.shape[axis] % count) return;
+    int size = part.shape[axis] /= count;
+    const char *head = FORMAT("%s[", target.term.text), *start = new_name(g, 'j');
+    for (int i = 0; i < axis; i++) head = FORMAT("%s:, ", head);
+    const char *before =
+        FORMAT("for %s in 0 .. %d step %d unroll { %s%s +: %d] = %s%d - %s +: %d] + (", start,
+               size * count, size, head, start, size, head, size * (count - 1), start, size);
+    add_with_value(g, before, loose_expression(g, part, below(g, 2)).text, part, "); }");
+    g->budget -= 5 * count;
+    g->names.items[at].is_used = false;
+}
+
 static void store(Generator *g) {
     Type type = next_type(g);
     if (has_atomics(type.elem) && chance(g, 35)) {
@@ -378,8 +396,10 @@ static void statement(Generator *g) {
         declare_value(g);
     else if (draw < 43)
         declare_variable(g, next_type(g), chance(g, 55));
-    else if (draw < 61)
+    else if (draw < 58)
         assign(g);
+    else if (draw < 61)
+        sweep(g);
     else if (draw < 71)
         store(g);
     else if (draw < 72)
