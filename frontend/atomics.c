@@ -44,7 +44,7 @@ static Value update_through_buffer(Checker *c, const View *view, Update u) {
 }
 
 Value builtin_atomic(Checker *c, Opcode code, const Expr *const *arguments) {
-    Update u = {.combiner = code, .fetches = !c->drops_result};
+    Update u = {.combiner = code, .fetches = !is_dropped(c, c->b.span)};
     const View *view = check_target(c, arguments[0]);
     if (code == OP_EQ) u.expected = check_number(c, arguments[1]);
     u.value = check_number(c, arguments[code == OP_EQ ? 2 : 1]);

@@ -133,6 +133,5 @@ Value builtin_call(Checker *c, const Builtin *builtin, const Expr *call) {
         if (!arguments[i])
             return fail(c, "'%s' needs an argument for '%s'", builtin->name,
                         builtin->parameters[i]);
-    c->drops_result = call == c->statement;
     return builtin->handler(c, builtin->code, arguments);
 }

@@ -192,6 +192,9 @@ Value builtin_fold(Checker *c, Opcode code, const Expr *const *arguments) {
     if (!check_tiles(c, arguments[0], &fold)) return ERROR_VALUE;
     fold.function = check_value(c, arguments[1]);
     if (is_error(fold.function)) return ERROR_VALUE;
+    if (!is_function(fold.function))
+        return fail_at(c, fold.span, "expected a function that combines two elements, not %s",
+                       describe(c, fold.function));
     Value first = op_value(fold.tiles[0]);
     unsigned axes = 1;
     if (!arguments[2]) {

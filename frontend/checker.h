@@ -59,8 +59,7 @@ struct Checker {
     Value **own_arguments;   // by function, if it is a parameter of the kernel; then by parameter
     VEC(Op *) launch_copies; // by the id of an operation of the body
 
-    const Expr *statement; // the last call that stood alone
-    bool drops_result;     // as a built-in starts: its call is that one
+    Span dropped; // of the expression being checked whose value nothing uses
 
     int depth, steps;
     Spans errors, warnings;
@@ -95,6 +94,10 @@ bool offer_constants_beside(Checker *c, const Expr *usual, const char *wanted);
 // ---- expression.c
 // What names a tensor, a variable or a part of one gives a VALUE_PLACE, which is not yet read.
 Value check_place(Checker *c, const Expr *expr);
+// Does nothing use the value of the expression at `span`? An atomic then fetches none.
+bool is_dropped(const Checker *c, Span span);
+// check_place, for an expression whose value may be one that nothing uses.
+Value check_result(Checker *c, const Expr *expr, bool drops);
 // Reads a place, unless it is a view.
 Value check_value(Checker *c, const Expr *expr);
 // A scalar or a tile.

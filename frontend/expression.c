@@ -12,6 +12,19 @@ static Value at(Checker *c, const Expr *expr, Value (*use)(Checker *, Value), Va
     return value;
 }
 
+bool is_dropped(const Checker *c, Span span) {
+    return span.source == c->dropped.source && span.offset == c->dropped.offset &&
+           span.length == c->dropped.length;
+}
+
+Value check_result(Checker *c, const Expr *expr, bool drops) {
+    Span outer = c->dropped;
+    c->dropped = drops ? expr->span : (Span){0};
+    Value value = check_place(c, expr);
+    c->dropped = outer;
+    return value;
+}
+
 Value check_value(Checker *c, const Expr *expr) {
     return at(c, expr, settle, check_place(c, expr));
 }
@@ -40,7 +53,8 @@ bool check_integer(Checker *c, const Expr *expr, const char *what, int low, int 
 Value check_choice(Checker *c, const Expr *condition, const Expr *yes, const Expr *no) {
     Value which = at(c, condition, to_bool, check_place(c, condition));
     if (is_error(which)) return which;
-    if (is_constant(which)) return check_place(c, which.constant.i ? yes : no);
+    if (is_constant(which))
+        return check_result(c, which.constant.i ? yes : no, is_dropped(c, c->b.span));
     Value first = check_number(c, yes);
     return apply_select(c, which, first, check_number(c, no));
 }

@@ -90,7 +90,7 @@ Value builtin_bitcast(Checker *c, Opcode code, const Expr *const *arguments) {
     Elem to, from = view ? view->elem : value_type(x).elem;
     if (!to_elem(c, check_value(c, arguments[1]), &to) || is_error(x)) return ERROR_VALUE;
     if (from == ELEM_BOOL || to == ELEM_BOOL) return fail(c, "a bool has no bits to cast");
-    if (view) return from == to ? x : recast_view(c, view, to);
+    if (view) return recast_view(c, view, to);
     return x.is_literal && !elem_is_float(from) ? literal_bits(c, x, to) : recast_tile(c, x, to);
 }
 
@@ -131,7 +131,7 @@ static bool op_is_multiple(const Op *op, int factor, int depth) {
 }
 
 static bool is_multiple(Value x, int factor) {
-    return is_constant(x) ? x.constant.i % factor == 0 : op_is_multiple(x.op, factor, 0);
+    return x.kind == VALUE_OP ? op_is_multiple(x.op, factor, 0) : x.constant.i % factor == 0;
 }
 
 // Is its tile made of whole stored elements?
@@ -152,10 +152,19 @@ static View *unwrapped(Checker *c, const View *view) {
     return stored;
 }
 
+// Where the whole axis could be a tile, no index wraps into range, just as in that tile.
+static Value stored_distance(Checker *c, const View *view, Value distance) {
+    enum { FAR = 1 << 26 };
+    Value size = view->recast->axes[view->recast->rank - 1].size;
+    if (elem_bytes(view->elem) > elem_bytes(view->recast->elem) && is_constant(size) &&
+        size.constant.i <= MAX_TILE_ELEMENTS)
+        distance = with(c, OPERATOR_MAX, with(c, OPERATOR_MIN, distance, FAR), -FAR);
+    return rescaled(c, distance, view->elem, view->recast->elem);
+}
+
 static Value stored_position(Checker *c, const View *view, Value position) {
     Value origin = view->recast->sources[recast_source(view)].start;
-    return combine_indices(c, OPERATOR_ADD, origin,
-                           rescaled(c, position, view->elem, view->recast->elem));
+    return combine_indices(c, OPERATOR_ADD, origin, stored_distance(c, view, position));
 }
 
 // The stored elements of one that is_whole, with those that make up its own along the last axis.
@@ -172,8 +181,7 @@ static const View *stored_tile(Checker *c, const View *view, int *order) {
     if (!has_first_high(view))
         source->high =
             combine_indices(c, OPERATOR_MIN, source->high, stored_position(c, view, own->high));
-    Value gather =
-        own->gather ? rescaled(c, op_value(own->gather), view->elem, stored->elem) : (Value){0};
+    Value gather = own->gather ? stored_distance(c, view, op_value(own->gather)) : (Value){0};
     if (is_error(gather) || c->stopped) return NULL;
     source->gather = gather.op;
     source->first_tag = own->first_tag;

@@ -147,8 +147,7 @@ static void check_assignment(Checker *c, const Stmt *stmt) {
 }
 
 static void check_call_statement(Checker *c, const Expr *call) {
-    c->statement = call;
-    Value value = check_value(c, call);
+    Value value = settle(c, check_result(c, call, true));
     if (is_error(value) || value.kind == VALUE_RESULTS) return;
     bool is_function = call->kind == EXPR_CALL && call->left->kind == EXPR_NAME &&
                        lookup(c, call->left->symbol).kind == VALUE_FUNCTION;
@@ -165,7 +164,9 @@ static void check_return(Checker *c, const Stmt *stmt) {
     int count = expr_count(stmt->values);
     Value value;
     if (count == 1) {
-        value = check_value(c, stmt->values);
+        value = check_result(c, stmt->values, is_dropped(c, frame->call));
+        c->b.span = stmt->values->span;
+        value = settle(c, value);
     } else {
         List *results = list_new(c, count);
         Value *result = results->items;

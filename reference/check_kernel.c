@@ -229,8 +229,11 @@ static tilec_error *conclude(Checker *c) {
             TILEC_ERROR_KERNEL,
             "the results of '%s' are mostly unchecked: the reference is NaN, or rounding "
             "could move it by as much as its value\n"
-            "help: try smaller sizes, a wider type for sums, or inputs from files",
-            c->subject.ir->name);
+            "help: try smaller sizes, a wider type for sums, or inputs from files%s",
+            c->subject.ir->name,
+            interp_order_may_matter(c->subject.ir)
+                ? "\nnote: a tensor that hangs on the order of atomics cannot be judged either"
+                : "");
     report_unreached_lines(text, c->arena, c->subject.ir, c->reached);
     FOR_EACH_OP (loop, &c->plan.shallow_loops)
         text_printf(text, "not filled: %s:%d: no launch ran this loop past its %d stages\n",

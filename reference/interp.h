@@ -57,6 +57,10 @@ typedef struct {
 bool interp_run(const Kernel *kernel, const InterpLaunch *launch, Diagnostics *diags,
                 InterpResult *result);
 
+// Has it an atomic whose effect may hang on who comes first? A tensor where that shows gets
+// infinite slack.
+bool interp_order_may_matter(const Kernel *kernel);
+
 // Whether `got` is a correct result where the interpreter left `expected` and `slack`.
 bool interp_agrees(Elem elem, Scalar expected, float slack, Scalar got);
 

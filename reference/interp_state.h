@@ -112,7 +112,6 @@ void tally_add(Tally *tally, Cell term);
 double tally_slack(const Tally *tally, Elem elem, double total, bool fast_math);
 
 // ---- interp_orders.c
-bool interp_order_may_matter(const Kernel *kernel);
 // From now on it writes to copies of the tensors.
 void interp_copy_outputs(Interp *in);
 // Gives infinite slack to each tensor that the reversed run left otherwise.

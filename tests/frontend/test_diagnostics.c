@@ -57,7 +57,7 @@ static const Refusal statements[] = {
     {"let x = reshape(t, 2, 16, 16) @ f16[3, 16, 4](1);", "the sizes 2 and 3 differ", NULL},
     {"let x = sum(t, axis = (1, -1));", "axis 1 is given twice", NULL},
     {"let x = scan((t, t), max, axis = 0);", "too many arguments", NULL},
-    {"let x = reduce(t, twice(2));", "cannot call", NULL},
+    {"let x = reduce(t, twice(2));", "a function that combines two elements, not i32", NULL},
     {"let x = popcount(t);", "popcount needs integers", NULL},
     {"bitcast(y, u8)[0, n +: 4] = 1;", "only a part of one of the f32 elements", "multiples of 4"},
     {"atomic_max(bitcast(y, i32)[0, 0], 1);", "do not work through a bitcast", NULL},
@@ -178,6 +178,7 @@ static const Refusal doubts[] = {
     {"var count: i32[16, 32]; count *= t;", "loses the fraction", "declare 'count' as f32"},
     {"bytes[0] -= 0.5;", "'bytes' is u8, so this loses the fraction", "u8(...)"},
     {"var count = 0; count += 2.0; count += i32(a[0, 0]); bytes[0] = a[0, 0];", NULL, NULL},
+    {"BIAS ? t : atomic_add(y[0, 0], 1); where(true, atomic_add(y[0, 0], 1), t);", NULL, NULL},
     {"let x = n == 0x80000000;", "i32 cannot hold 2147483648", "i32(2147483648)"},
     {"let x = (n & 0x80000000) < 0;", "never negative", "!= 0"},
 };

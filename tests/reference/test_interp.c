@@ -111,6 +111,21 @@ START_TEST(any_repeated_scatter_may_win) {
     ck_assert(agrees(&run, 0, 1) && agrees(&run, 0, 2) && run.y[1] == 5 && run.slack[1] == 0);
 }
 
+START_TEST(only_what_hangs_on_the_order_of_atomics_is_excused) {
+    Run tickets = run_on("var count: i32[2]; y = atomic_add(count[iota(64) % 2], 1);", true, false);
+    ck_assert(agrees(&tickets, 0, 31));
+    Run largest = run_on("atomic_max(y[iota(64) / 8], x);", true, false);
+    ck_assert(agrees(&largest, 0, 3) && !agrees(&largest, 0, 2));
+}
+
+START_TEST(close_elements_may_sort_either_way) {
+    Run run = run_on("let t = exp(x[0 +: 2]); y[0 +: 4] = argsort(concat(t * 3 * 7, t * 21));"
+                     "y[4 +: 4] = argsort(concat(t, t * 2));",
+                     false, false);
+    ck_assert(agrees(&run, 0, 0) && agrees(&run, 0, 2));
+    ck_assert(agrees(&run, 4, 0) && !agrees(&run, 4, 1));
+}
+
 START_TEST(nan_and_infinity_must_match) {
     Run run = run_on("y[0] = x[3] / x[3]; y[1] = log(x[3]); y[2] = exp(-inf * x[4]);", true, false);
     ck_assert(agrees(&run, 0, NAN) && !agrees(&run, 0, 0));
@@ -181,6 +196,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, fast_math_widens_functions);
     tcase_add_test(tests, close_calls_are_flagged);
     tcase_add_test(tests, any_repeated_scatter_may_win);
+    tcase_add_test(tests, only_what_hangs_on_the_order_of_atomics_is_excused);
+    tcase_add_test(tests, close_elements_may_sort_either_way);
     tcase_add_test(tests, nan_and_infinity_must_match);
     tcase_add_loop_test(tests, one_expression_has_one_value, 0, 2);
     tcase_add_test(tests, equal_values_of_other_expressions_may_differ);
