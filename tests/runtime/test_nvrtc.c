@@ -117,11 +117,33 @@ START_TEST(the_toolkit_in_cuda_home_comes_first) {
     ck_assert_str_eq(path, test_path("./lib64/libnvrtc.so.12"));
 }
 
+// No library kernel has all of these.
+START_TEST(atomics_functions_and_networks_compile) {
+    if (!has_nvrtc()) return;
+    Compiled *compiled =
+        compile("sm_80",
+                "fn all_atomics(p, x) {"
+                "    return atomic_add(p, x) + atomic_min(p, x) + atomic_max(p, x) + "
+                "atomic_exchange(p, x) + atomic_cas(p, 1, x);"
+                "}"
+                "kernel k(inout a: f32[32], inout h: f16[32], inout b: bf16[32], inout i: u32[32], "
+                "inout w: i64[32]) grid(1) {"
+                "    let x = all_atomics(a, 2) + all_atomics(h, 2) + all_atomics(b, 2);"
+                "    a = sort(cumsum(pow(sigmoid(x), log1p(x)) + expm1(x) + round(x)));"
+                "    w = argsort(all_atomics(i, 2)) + popcount(all_atomics(w, 2));"
+                "}",
+                "--variant=general");
+    size_t size = 0;
+    emit(compiled, "cubin", &size);
+    ck_assert_uint_gt(size, 0);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("runtime: nvrtc");
     TCase *cases = tcase_create("nvrtc");
     tcase_add_loop_test(cases, a_cubin_tells_of_its_kernels, 0, 2);
     tcase_add_loop_test(cases, only_the_source_forms_multiply_adds, 0, 2);
+    tcase_add_test(cases, atomics_functions_and_networks_compile);
     tcase_add_test(cases, a_failure_names_its_cause);
     tcase_add_test(cases, neither_compiler_needs_the_other);
     tcase_add_test(cases, the_toolkit_in_cuda_home_comes_first);
