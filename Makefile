@@ -61,7 +61,7 @@ help:
 	@echo 'make test-threads     the suite for threads under ThreadSanitizer'
 	@echo 'make test-python      the Python package and its installation (fetches PyTorch)'
 	@echo 'make test-yardstick   the checks and the sweep of make bench-kernels (fetches Triton)'
-	@echo 'make test-models      GPT-2 against PyTorch (fetches both), and every transformers model'
+	@echo 'make test-models      GPT-2 and SmolLM2 against PyTorch (fetches them), and every transformers model'
 	@echo 'make bench            every benchmark: kernels, compiling, launching, the simulator'
 	@echo 'make bench-kernels    only the kernels, beside Triton (fetches it); BENCH=--help for less'
 	@echo 'make bench-gpu        on the GPU that is here, beside PyTorch and Triton; BENCH=--help'
@@ -171,10 +171,13 @@ $(HOST_EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtilec.so
 	$(LINK) $(WARNINGS) -Iruntime $< -L$(BUILD) -Wl,-rpath,'$$ORIGIN/../..' -ltilec -lm -o $@
 
 GPT2 := $(BUILD)/examples/gpt2/gpt2
-$(GPT2): $(wildcard examples/gpt2/*.[ch]) $(BUILD)/libtilec.so
+LLAMA := $(BUILD)/examples/llama/llama
+$(GPT2): $(wildcard examples/gpt2/*.[ch])
+$(LLAMA): $(wildcard examples/llama/*.[ch])
+$(GPT2) $(LLAMA): $(wildcard examples/decoding/*.[ch]) $(BUILD)/libtilec.so
 	@mkdir -p $(@D)
 	$(LINK) $(WARNINGS) -Iruntime $(filter %.c,$^) -L$(BUILD) -Wl,-rpath,'$$ORIGIN/../..' -ltilec \
-	    -ljansson -o $@
+	    -ljansson -lm -o $@
 
 # With every symbol visible, for the command and the tests.
 $(INTERNAL): $(LIBRARY_OBJECTS) $(call objects,$(COMMAND_SOURCES))
@@ -209,6 +212,7 @@ run/library/fmha/test_interface: $(HOST_EXAMPLES) $(DOUBLES)
 run/runtime/test_library: $(BUILD)/libtilec.a $(HOST_EXAMPLES)
 run/library/test_gemm_call: $(DOUBLES)
 run/library/test_gpt2: $(GPT2)
+run/library/test_llama: $(LLAMA)
 
 # With TEST_WIDE set, these suites add the cases that take too long for `make test`.
 LIBRARY_RUNS := $(filter run/library/%,$(RUNS))
@@ -227,11 +231,12 @@ test-threads:
 	@+$(SANITIZED) BUILD=$(BUILD)/tsan SANITIZE=thread run/runtime/test_threads
 
 test-models: setup
-	@$(MAKE) -s $(PARALLEL) python $(GPT2)
+	@$(MAKE) -s $(PARALLEL) python $(GPT2) $(LLAMA)
 	@scripts/setup.sh python models $(TORCH_REQUIREMENTS)
 	$(DEPS)/models/bin/python tests/models/gguf_formats.py $(BUILD)/tilec
 	$(DEPS)/models/bin/python tests/models/gpt2_attention.py $(BUILD)/tilec
-	$(DEPS)/models/bin/python tests/models/gpt2_decoding.py $(GPT2)
+	$(DEPS)/models/bin/python tests/models/decoding.py $(GPT2)
+	$(DEPS)/models/bin/python tests/models/decoding.py $(LLAMA)
 	TEST_MODELS=1 $(PYTEST) -s -m models tests/python/test_transformers.py
 	HF_HUB_OFFLINE=1 $(PACKAGE_PYTHON) tests/python/architectures.py
 

@@ -2,7 +2,7 @@
 GPU_SUITES := $(foreach folder,library examples language,$(filter $(BUILD)/tests/$(folder)/%,$(SUITES)))
 
 .PHONY: gpu-tests test-gpu
-gpu-tests: $(BUILD)/tilec $(BUILD)/tilec-fuzz $(GPU_SUITES)
+gpu-tests: $(BUILD)/tilec $(BUILD)/tilec-fuzz $(GPU_SUITES) $(LLAMA)
 test-gpu: setup
 	@$(MAKE) -s $(PARALLEL) gpu-tests
 	@TILEC_CACHE_DIR=$(TEST_CACHE) tests/gpu.sh $(BUILD) $(ONLY)

@@ -17,12 +17,6 @@ typedef struct {
     int64_t start, size; // of the tensors' bytes
 } File;
 
-static void *allocate(size_t bytes) {
-    void *memory = calloc(1, bytes + 1);
-    if (!memory) fail("out of memory");
-    return memory;
-}
-
 static void *read_bytes(const File *file, int64_t offset, size_t count) {
     void *bytes = allocate(count);
     if (fseeko(file->stream, offset, SEEK_SET) || fread(bytes, 1, count, file->stream) != count)
@@ -90,25 +84,25 @@ static Array read_tensor(const File *file, const char *name, Type type, bool tra
 }
 
 // The file's matrices have a row for each input, but decoding wants one for each output.
-static Affine read_affine(const File *file, const char *block, const char *part, Type weight_type,
+static Linear read_linear(const File *file, const char *block, const char *part, Type weight_type,
                           Type bias_type) {
     char weight[64], bias[64];
     snprintf(weight, sizeof weight, "%s%s.weight", block, part);
     snprintf(bias, sizeof bias, "%s%s.bias", block, part);
-    Affine affine = {.weight = read_tensor(file, weight, weight_type, weight_type == F16)};
-    affine.bias = read_tensor(file, bias, bias_type, false);
-    return affine;
+    Linear map = {.weight = read_tensor(file, weight, weight_type, weight_type == F16)};
+    map.bias = read_tensor(file, bias, bias_type, false);
+    return map;
 }
 
 static Block read_block(const File *file, int number) {
     char block[16];
     snprintf(block, sizeof block, "h.%d.", number);
-    return (Block){.attention_norm = read_affine(file, block, "ln_1", F32, F32),
-                   .qkv = read_affine(file, block, "attn.c_attn", F16, F16),
-                   .attention_out = read_affine(file, block, "attn.c_proj", F16, F32),
-                   .mlp_norm = read_affine(file, block, "ln_2", F32, F32),
-                   .mlp_in = read_affine(file, block, "mlp.c_fc", F16, F16),
-                   .mlp_out = read_affine(file, block, "mlp.c_proj", F16, F32)};
+    return (Block){.attention_norm = read_linear(file, block, "ln_1", F32, F32),
+                   .qkv = read_linear(file, block, "attn.c_attn", F16, F16),
+                   .attention_out = read_linear(file, block, "attn.c_proj", F16, F32),
+                   .mlp_norm = read_linear(file, block, "ln_2", F32, F32),
+                   .mlp_in = read_linear(file, block, "mlp.c_fc", F16, F16),
+                   .mlp_out = read_linear(file, block, "mlp.c_proj", F16, F32)};
 }
 
 // A file with no block at all is then refused for lacking the first.
@@ -127,22 +121,18 @@ Weights weights_read(tilec_device *device, const char *path) {
     weights.positions = read_tensor(&file, "wpe.weight", F16, false);
     weights.blocks = allocate((size_t)weights.block_count * sizeof(Block));
     for (int i = 0; i < weights.block_count; i++) weights.blocks[i] = read_block(&file, i);
-    weights.final_norm = read_affine(&file, "", "ln_f", F32, F32);
+    weights.final_norm = read_linear(&file, "", "ln_f", F32, F32);
     json_decref(file.header);
     fclose(file.stream);
     return weights;
 }
 
-static void affine_free(Affine affine) {
-    array_free(affine.weight), array_free(affine.bias);
-}
-
 void weights_free(Weights *weights) {
     for (Block *block = weights->blocks; block < weights->blocks + weights->block_count; block++) {
-        affine_free(block->attention_norm), affine_free(block->qkv),
-            affine_free(block->attention_out);
-        affine_free(block->mlp_norm), affine_free(block->mlp_in), affine_free(block->mlp_out);
+        linear_free(block->attention_norm), linear_free(block->qkv),
+            linear_free(block->attention_out);
+        linear_free(block->mlp_norm), linear_free(block->mlp_in), linear_free(block->mlp_out);
     }
     free(weights->blocks);
-    array_free(weights->words), array_free(weights->positions), affine_free(weights->final_norm);
+    array_free(weights->words), array_free(weights->positions), linear_free(weights->final_norm);
 }

@@ -2,22 +2,18 @@
 #ifndef GPT2_WEIGHTS_H
 #define GPT2_WEIGHTS_H
 
-#include "arrays.h"
+#include "../decoding/decoder.h"
 
-// A layer norm, or a linear map with a row of `weight` for each output.
+// A layer norm has a weight and a bias too.
 typedef struct {
-    Array weight, bias;
-} Affine;
-
-typedef struct {
-    Affine attention_norm, qkv, attention_out, mlp_norm, mlp_in, mlp_out;
+    Linear attention_norm, qkv, attention_out, mlp_norm, mlp_in, mlp_out;
 } Block;
 
 typedef struct {
     Array words, positions; // `words` also projects the last state to logits
     Block *blocks;
     int block_count;
-    Affine final_norm;
+    Linear final_norm;
 } Weights;
 
 // Matrices become f16. The residual stream is f32, and so is all that is added to it or scales it.

@@ -1,20 +1,23 @@
 // Arrays on the device, and launching kernels on them. Any error ends the program.
-#ifndef GPT2_ARRAYS_H
-#define GPT2_ARRAYS_H
+#ifndef DECODING_ARRAYS_H
+#define DECODING_ARRAYS_H
 
 #include <tilec.h>
 
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void check(tilec_error *error);
 
-typedef enum { F16, F32, I32 } Type;
+// Zeroed.
+void *allocate(size_t bytes);
 
-// A matrix in C order, or a vector of shape[0] elements.
+typedef enum { F16, F32, I32, U8 } Type;
+
+// In C order. The sizes past its rank are 1.
 typedef struct {
     tilec_device *device;
     Type type;
     int rank;
-    int64_t shape[2];
+    int64_t shape[3];
     char *data;
 } Array;
 
@@ -26,6 +29,8 @@ void array_write(Array array, const void *from);
 void array_read(Array array, void *to);
 // A view of `count` rows, or of that many elements of a vector.
 Array rows_of(Array array, int64_t first, int64_t count);
+// A view of a matrix with a third axis of that size.
+Array split_rows(Array matrix, int64_t size);
 DLTensor describe(const Array *array);
 
 // An array, or else a number. One that has neither is left out.

@@ -1,5 +1,6 @@
-// Greedy decoding with GPT-2, on a GPU or else in the simulator. It takes the prompt as token
-// numbers, and prints a line for each new token with its number and its logit.
+// Greedy decoding with the model that this is linked to, on a GPU or else in the simulator. It
+// takes the prompt as token numbers, and prints a line for each new token with its number and its
+// logit.
 #include "model.h"
 
 #include <getopt.h>
@@ -14,9 +15,10 @@ typedef struct {
 } Settings;
 
 static _Noreturn void usage(void) {
-    fputs("usage: gpt2 [--device auto|sim|hip] [--target CHIP] [--kernels DIR] [--steps N]\n"
-          "            model.safetensors TOKEN...\n",
-          stderr);
+    fprintf(stderr,
+            "usage: %s [--device auto|sim|hip] [--target CHIP] [--kernels DIR] [--steps N]\n"
+            "           %s TOKEN...\n",
+            model_name, model_file);
     exit(2);
 }
 
@@ -46,14 +48,13 @@ static Settings parse_settings(int argc, char **argv) {
     }
     if (argc - optind < 2) usage();
     s.path = argv[optind++];
-    s.prompt = malloc((size_t)argc * sizeof *s.prompt);
-    if (!s.prompt) fail("out of memory");
+    s.prompt = allocate((size_t)argc * sizeof *s.prompt);
     while (optind < argc) s.prompt[s.prompt_length++] = parse_count(argv[optind++]);
     return s;
 }
 
-static void check_prompt(const Settings *s, const Weights *weights) {
-    long words = weights->words.shape[0], positions = weights->positions.shape[0];
+static void check_prompt(const Settings *s, Limits limits) {
+    long words = limits.words, positions = limits.positions;
     for (int i = 0; i < s->prompt_length; i++)
         if (s->prompt[i] >= words)
             fail("token %d is not among the model's %ld", s->prompt[i], words);
@@ -68,9 +69,11 @@ int main(int argc, char **argv) {
     check(
         tilec_device_open(s.device, (const char *[]){*s.target ? s.target : NULL, NULL}, &device));
     fprintf(stderr, "device: %s, %s\n", tilec_device_name(device), tilec_device_target(device));
-    Weights weights = weights_read(device, s.path);
-    check_prompt(&s, &weights);
-    Model *model = model_new(&weights, s.library, s.prompt_length + s.steps);
+    Model *model = model_read(device, s.path);
+    Limits limits = model_limits(model);
+    check_prompt(&s, limits);
+    Decoder decoder = decoder_new(device, s.library, s.prompt_length + s.steps, limits.words);
+    model_start(model, &decoder);
 
     Prediction next = {0};
     for (int step = 0; step < s.steps; step++) {
@@ -81,7 +84,7 @@ int main(int argc, char **argv) {
     }
 
     model_free(model);
-    weights_free(&weights);
+    decoder_free(&decoder);
     tilec_device_close(device);
     free(s.prompt);
 }

@@ -9,7 +9,7 @@ enum { MOST_ARGUMENTS = 8 };
 static const struct {
     const char *name;
     size_t bytes;
-} types[] = {[F16] = {"f16", 2}, [F32] = {"f32", 4}, [I32] = {"i32", 4}};
+} types[] = {[F16] = {"f16", 2}, [F32] = {"f32", 4}, [I32] = {"i32", 4}, [U8] = {"u8", 1}};
 
 void fail(const char *format, ...) {
     va_list values;
@@ -23,12 +23,18 @@ void check(tilec_error *error) {
     if (error) fputs(tilec_error_message(error), stderr), exit(1);
 }
 
+void *allocate(size_t bytes) {
+    void *memory = calloc(1, bytes + 1);
+    if (!memory) fail("out of memory");
+    return memory;
+}
+
 size_t array_bytes(Array array) {
-    return (size_t)array.shape[0] * (size_t)array.shape[1] * types[array.type].bytes;
+    return (size_t)(array.shape[0] * array.shape[1] * array.shape[2]) * types[array.type].bytes;
 }
 
 Array matrix_new(tilec_device *device, Type type, int64_t rows, int64_t columns) {
-    Array array = {device, type, 2, {rows, columns}, NULL};
+    Array array = {device, type, 2, {rows, columns, 1}, NULL};
     void *memory;
     check(tilec_memory_allocate(device, array_bytes(array), &memory));
     array.data = memory;
@@ -58,6 +64,11 @@ Array rows_of(Array array, int64_t first, int64_t count) {
     array.data += array_bytes(array);
     array.shape[0] = count;
     return array;
+}
+
+Array split_rows(Array matrix, int64_t size) {
+    matrix.rank = 3, matrix.shape[1] /= size, matrix.shape[2] = size;
+    return matrix;
 }
 
 DLTensor describe(const Array *array) {
