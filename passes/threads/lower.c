@@ -261,6 +261,7 @@ bool lower_to_threads(Kernel *kernel, Diagnostics *diags) {
         const char *obstacle = obstacle_to(kernel, op);
         if (obstacle) return diag_error(diags, op->span, "%s", obstacle);
     }
+    l.ranges = find_ranges(kernel, &l.order);
     for (int i = 0; i < kernel->arguments.count; i++) kernel->arguments.items[i].fast.align = 1;
     l.lane = named("lane", build_op(&l.b, OP_LANE, type_scalar(ELEM_I32), 0));
     l.wave = named("wave", build_op(&l.b, OP_WAVE, type_scalar(ELEM_I32), 0));

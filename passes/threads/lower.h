@@ -2,13 +2,14 @@
 #ifndef TILEC_PASSES_LOWER_H
 #define TILEC_PASSES_LOWER_H
 
-#include "ir/analysis/order.h"
+#include "ir/analysis/ranges.h"
 #include "ir/rewrite.h"
 #include "passes/threads/registers.h"
 
 typedef struct {
     Builder b;
     Order order;
+    const Range *ranges;
     OpMap lowered;
     Op *lane, *wave, *grid[3];
     Op *zeros; // a fragment of them, kept in registers

@@ -310,6 +310,31 @@ static void address_from_corner(const Transfer *t, Op **args) {
     args[TRANSFER_GUARD] = t->guard;
 }
 
+// The starts are summed apart from the steps, which a loop seldom changes. A position that wraps
+// upwards is masked, but one that wraps downwards may be in bounds, and has to be worked out whole.
+static Op *gathered_offsets(const Transfer *t) {
+    Builder *b = &t->l->b;
+    Op *starts = build_zero(b, ELEM_I64), *steps = starts;
+    for (int axis = 0; axis < op_indexing(t->op)->rank; axis++) {
+        if (AXIS_ARG(t->op, axis, AXIS_GATHER) &&
+            t->l->ranges[AXIS_ARG(t->op, axis, AXIS_START)->id].low < 0) {
+            steps = add_strides(t, steps, position_on(t, axis), axis);
+            continue;
+        }
+        starts = add_strides(t, starts, operand(t, axis, AXIS_START), axis);
+        Op *own = steps_on(t, axis);
+        if (own) steps = add_strides(t, steps, own, axis);
+    }
+    return build_binary(b, OP_ADD, steps, starts);
+}
+
+static Op *whole_offsets(const Transfer *t) {
+    Op *offsets = build_zero(&t->l->b, ELEM_I64);
+    for (int axis = 0; axis < op_indexing(t->op)->rank; axis++)
+        offsets = add_strides(t, offsets, position_on(t, axis), axis);
+    return offsets;
+}
+
 static void address_tensor(const Transfer *t, Op **args) {
     Builder *b = &t->l->b;
     FastFacts *facts = &tensor_of(t)->fast;
@@ -320,9 +345,8 @@ static void address_tensor(const Transfer *t, Op **args) {
         address_from_corner(t, args);
         return;
     }
-    Op *offsets = build_zero(b, ELEM_I64);
-    for (int axis = 0; axis < op_indexing(t->op)->rank; axis++)
-        offsets = add_strides(t, offsets, position_on(t, axis), axis);
+    // Single elements are too many to keep an offset for each.
+    Op *offsets = t->length > 1 ? gathered_offsets(t) : whole_offsets(t);
     args[TRANSFER_OFFSETS] = for_each_vector(t, offsets);
     args[TRANSFER_MASKS] = for_each_vector(t, build_both(b, t->masks, t->guard));
 }

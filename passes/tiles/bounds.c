@@ -1,4 +1,5 @@
-// Drops the bounds checks that always hold, and finds how each access is aligned.
+// Drops the bounds checks that always hold, and finds how each access is aligned. A scalar that is
+// added to a gather becomes the start, so that the rest of the address may be invariant.
 #include "ir/analysis/ranges.h"
 #include "ir/rewrite.h"
 #include "passes/pass.h"
@@ -47,6 +48,23 @@ static void analyse_axis(const Kernel *kernel, Op *op, int axis, const Range *kn
     indexing->align[axis] = align;
 }
 
+// Only one that is not negative, since lowering can part no other from the gather.
+static Op *move_scalars_to_starts(Builder *b, Op *op, void *context) {
+    const Range *known = context;
+    for (int axis = 0; is_tensor_access(op) && axis < op_indexing(op)->rank; axis++) {
+        Op **gather = &AXIS_ARG(op, axis, AXIS_GATHER), **start = &AXIS_ARG(op, axis, AXIS_START);
+        Op *sum = *gather && is_integer_constant(*start, 0) ? shape_source(*gather) : NULL;
+        for (int side = 0; sum && sum->code == OP_ADD && sum->type.rank && side < 2; side++) {
+            Op *scalar = splat_of(sum->args[side]);
+            if (!scalar || known[scalar->id].low < 0) continue;
+            *gather = reshaped_like(b, *gather, sum->args[1 - side]);
+            *start = scalar;
+            break;
+        }
+    }
+    return NULL;
+}
+
 bool remove_bounds_checks(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
     Order order = order_of(kernel);
@@ -55,5 +73,6 @@ bool remove_bounds_checks(Kernel *kernel, Diagnostics *diags) {
         for (int axis = 0; op_indexing(op) && axis < op_indexing(op)->rank; axis++)
             analyse_axis(kernel, op, axis, known);
     }
+    rewrite(kernel, move_scalars_to_starts, (void *)known);
     return true;
 }
