@@ -84,6 +84,18 @@ Trial trial_at(const int *levels, int index) {
     return trial;
 }
 
+int brief_trial_count(const int *levels) {
+    return is_wide() ? trial_count(levels) : 2;
+}
+
+Trial brief_trial_at(const int *levels, int index) {
+    if (is_wide()) return trial_at(levels, index);
+    Trial trial = plain_trial(index);
+    for (int feature = 0; index && levels[feature]; feature++)
+        trial.level[feature] = levels[feature] - 1;
+    return trial;
+}
+
 Compiled *compile_example(const Trial *trial, const char *name, const char *options, ...) {
     char text[512];
     va_list values;
@@ -92,6 +104,14 @@ Compiled *compile_example(const Trial *trial, const char *name, const char *opti
     va_end(values);
     ck_assert_int_lt(length, sizeof text);
     return compile(trial->target, test_format(BUILD_DIR "/kernels/%s.tile", name), text);
+}
+
+const char *refusal_of(const char *name, const char *options, const char *sizes) {
+    const char *path = test_format(BUILD_DIR "/kernels/%s.tile", name);
+    Compiled *compiled = try_compile("gfx1201", path, options);
+    const char *error = compiled->error ? compiled->error : try_check(compiled, sizes);
+    ck_assert_msg(error, "%s takes %s %s", name, options, sizes);
+    return error;
 }
 
 void launch_present(Compiled *kernel, const tilec_argument *arguments, int count) {

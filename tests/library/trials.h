@@ -20,12 +20,18 @@ bool is_wide(void);
 // If is_wide(), each on both, and then a seeded mix in which any two features' values meet.
 int trial_count(const int *levels);
 Trial trial_at(const int *levels, int index);
+// The same if is_wide(). Otherwise only two: the plain kernel, and every feature's last value.
+int brief_trial_count(const int *levels);
+Trial brief_trial_at(const int *levels, int index);
 // No features: gfx1100 for an even index, and gfx1201 for an odd one.
 Trial plain_trial(int index);
 
 // Compiles the library's NAME.tile for the trial's target.
 Compiled *compile_example(const Trial *trial, const char *name, const char *options, ...)
     __attribute__((format(printf, 3, 4)));
+
+// Why NAME.tile is refused with those options, or else at sizes such as "M=9 N=9".
+const char *refusal_of(const char *name, const char *options, const char *sizes);
 
 // A tensor argument that launch_present leaves out if the tensor is NULL.
 #define OPTIONAL(name) ((name) ? TENSOR(name) : (tilec_argument){0})
