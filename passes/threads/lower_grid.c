@@ -62,17 +62,30 @@ static void swizzle(Builder *b, Op *rows, Op *columns, Op **indices) {
     indices[1] = build_select(b, fits, column, indices[1]);
 }
 
+static Op *copy_of(Builder *b, OpMap *copies, const Op *op) {
+    return copies->to[op->id] ? copies->to[op->id] : clone_op(b, copies, op);
+}
+
+// Sizes and arguments come where they are first used, since the text form gives them no place.
+static void clone_launch(Builder *b, OpMap *copies) {
+    FOR_EACH_OP (op, &b->kernel->launch) {
+        for (int i = 0; i < op->arg_count; i++) copy_of(b, copies, op->args[i]);
+        if (op->arg_count) clone_op(b, copies, op);
+    }
+}
+
 void lower_grid(Lowerer *l) {
     Builder *b = &l->b;
     const Kernel *kernel = b->kernel;
     OpMap copies = op_map(kernel);
-    clone_block(b, &copies, &kernel->launch);
+    clone_launch(b, &copies);
     Op *sizes[3], *indices[3];
     for (int axis = 0; axis < 3; axis++) {
         Op *hardware = build_op(b, OP_WORKGROUP, type_scalar(ELEM_I32), 0);
         op_set_axis(hardware, axis);
         indices[axis] = named(index_names[axis], build_convert(b, hardware, ELEM_U32));
-        Op *size = axis < kernel->grid_rank ? mapped(&copies, kernel->grid[axis]) : build_i32(b, 1);
+        Op *size =
+            axis < kernel->grid_rank ? copy_of(b, &copies, kernel->grid[axis]) : build_i32(b, 1);
         sizes[axis] = named(size_names[axis], build_convert(b, size, ELEM_U32));
     }
     unfold(b, sizes, indices);
