@@ -36,6 +36,8 @@ def measure(harness: Harness, target: str, workload: Workload, sides: list[str])
     tensors = [value for value in given if isinstance(value, np.ndarray)]
     moved = sum(span(tensor) for tensor in tensors)
     written = sum(span(tensor) for tensor in tensors if tensor.flags.writeable)
+    for launch in workload.launches:
+        moved += sum(span(np.asarray(launch.arguments[name])) for name in launch.kind.updated)
     streaming = harness.probe.streaming_seconds(target, moved - written, written)
     result = Result(workload.operations or moved, streaming)
     for side in sides:

@@ -50,6 +50,13 @@ def repeated(values: Array, *shape: int, element: str) -> Array:
     return tensor
 
 
+def updated(values: Array, *shape: int, element: str) -> Array:
+    """An output that starts as `repeated` would give it."""
+    tensor = repeated(values, *shape, element=element)
+    tensor.flags.writeable = True
+    return tensor
+
+
 def constant(values: Array, element: str) -> Array:
     return repeated(values, *values.shape, element=element)
 

@@ -39,6 +39,7 @@ class Kind:
     options: Options = field(default_factory=dict)
     constants: Callable[[Names], Config] = lambda _: {}  # what else Triton's kernel is told
     tolerance: float = 2.0**-9  # of the largest expected value: a few roundings to f16
+    updated: Sequence[str] = ()  # the outputs that are read too
 
 
 @dataclass(frozen=True)
@@ -96,3 +97,8 @@ class Workload:
 
 def cdiv(size: int, block: int) -> int:
     return -(-size // block)
+
+
+def part_length(size: int, parts: int) -> int:
+    """As the library's kernels cut a row or an image."""
+    return cdiv(cdiv(size, parts), 64) * 64

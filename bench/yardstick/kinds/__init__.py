@@ -1,9 +1,28 @@
 """Each kind of kernel: its arguments, its reference, Triton's sweep, and the shapes to time."""
 
-from . import attention, delta_rule, indexed_attention, products, quantized, rows
+from . import (
+    attention,
+    convolutions,
+    delta_rule,
+    indexed_attention,
+    losses,
+    norms,
+    products,
+    quantized,
+    rows,
+    selection,
+)
 
-WORKLOADS = {
-    name: workload
-    for module in (products, quantized, attention, indexed_attention, delta_rule, rows)
-    for name, workload in module.WORKLOADS.items()
-}
+MODULES = (
+    products,
+    convolutions,
+    quantized,
+    attention,
+    indexed_attention,
+    delta_rule,
+    losses,
+    rows,
+    norms,
+    selection,
+)
+WORKLOADS = {name: workload for module in MODULES for name, workload in module.WORKLOADS.items()}

@@ -51,6 +51,48 @@ def softmax(x: tl.tensor, scale: tl.tensor, y: tl.tensor, N: tl.tensor, BN: tl.c
 
 
 @triton.jit
+def short_softmax(
+    x: tl.tensor, scale: tl.tensor, y: tl.tensor, N: tl.constexpr, BM: tl.constexpr
+) -> None:
+    at = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None] * N + tl.arange(0, N)[None, :]
+    logits = tl.load(x + at).to(tl.float32) * scale
+    weights = tl.exp(logits - tl.max(logits, 1)[:, None])
+    tl.store(y + at, (weights * (1 / tl.sum(weights, 1))[:, None]).to(tl.float16))
+
+
+@triton.jit
+def softmax_split(
+    x: tl.tensor, scale: tl.tensor, peaks: tl.tensor, totals: tl.tensor, N: tl.tensor,
+    S: tl.constexpr, LENGTH: tl.constexpr, BN: tl.constexpr,
+) -> None:  # fmt: skip
+    part, row = tl.program_id(0), tl.program_id(1)
+    end = tl.minimum((part + 1) * LENGTH, N)
+    top, total = float("-inf"), 0.0
+    for first in range(part * LENGTH, end, BN):
+        cols = first + tl.arange(0, BN)
+        logits = tl.load(x + row * N + cols, cols < end, float("-inf")).to(tl.float32) * scale
+        peak = tl.maximum(top, tl.max(logits))
+        total = total * tl.exp(top - peak) + tl.sum(tl.exp(logits - peak))
+        top = peak
+    tl.store(peaks + row * S + part, top)
+    tl.store(totals + row * S + part, total)
+
+
+@triton.jit
+def softmax_join(
+    x: tl.tensor, scale: tl.tensor, peaks: tl.tensor, totals: tl.tensor, y: tl.tensor,
+    N: tl.tensor, S: tl.constexpr, BN: tl.constexpr,
+) -> None:  # fmt: skip
+    row, cols = tl.program_id(1), tl.program_id(0) * BN + tl.arange(0, BN)
+    logits = tl.load(x + row * N + cols, cols < N).to(tl.float32) * scale
+    parts = row * S + tl.arange(0, S)
+    tops = tl.load(peaks + parts)
+    top = tl.max(tops)
+    share = 1 / tl.sum(tl.load(totals + parts) * tl.exp(tops - top))
+    tl.store(y + row * N + cols, (tl.exp(logits - top) * share).to(tl.float16), cols < N)
+
+
+@triton.jit
 def prefix_sum(x: tl.tensor, y: tl.tensor, N: tl.tensor, BN: tl.constexpr) -> None:
     """Along a row of any length."""
     tl.assume(N > 0)
