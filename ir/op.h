@@ -14,7 +14,7 @@ typedef enum {
 
 typedef enum {
     IR_SOURCE,   // as the front end built it
-    IR_TILES,    // without what no instruction does, and with an instruction for each product
+    IR_TILES,    // without what no instruction does, but for products until expand-products
     IR_LAID_OUT, // with a layout on every tile, and a relayout wherever two differ
     IR_STAGED,   // with buffers in LDS for what cannot stay in registers
     IR_THREADS,  // what one thread does with its registers

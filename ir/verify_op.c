@@ -124,7 +124,7 @@ static const char *check_product(const Kernel *kernel, IrStage stage, const Op *
     REQUIRE(!op->args[2] || type_equal(op->args[2]->type, c), "the addend has another type");
     REQUIRE(op_lane_axis(op) < 2, "no such axis");
     if (stage == IR_SOURCE) return NULL;
-    REQUIRE(op_instruction(op), "no instruction was chosen");
+    REQUIRE(op_instruction(op) || stage == IR_TILES, "no instruction was chosen");
     REQUIRE(op_instruction(op) == matrix_instruction(kernel->target, a.elem, b.elem, c.elem,
                                                      op_packed(op), a.shape[1]),
             "the instruction is not the one for these operands");

@@ -59,6 +59,7 @@ static const Costs radeon_costs = {
     .few_waves = 0.023,
     .spill_risk = 0.002,
     .useful_waves = 8,          // assumed
+    .multiply_add = 0.6,        // counted: most are issued in pairs
     .saved_registers = 0,
     .dram_bytes_per_cycle = 8,  // nominal, of gfx1100; gfx1201 has 6.7 and gfx1151 4.4
     .cached_bytes = 2 << 20,    // nominal, of gfx1100 and gfx1201
@@ -69,7 +70,8 @@ static const Costs radeon_costs = {
 
 static const Costs nvidia_costs = {
     EVERY_FAMILY,
-    .sector_bytes = 32,         // nominal
+    .sector_bytes = 32,         // nominal, as the next
+    .multiply_add = 1,
     .lone_workgroup = 0.1,      // measured on an H100
     .exposed_barriers = 2,      // assumed, as the next five
     .overlap = 2,

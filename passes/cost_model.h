@@ -9,6 +9,7 @@ typedef struct {
     // Cycles for each register. Plain arithmetic takes 1, and a matrix instruction its own
     // `cycles`.
     double transcendental, software_function, division, random, fp8_conversion, lane_exchange;
+    double multiply_add; // of a product that no instruction does
 
     double lds_byte;          // cycles for each byte of a lane's vector, at two SIMDs to an LDS
     double lds_narrow_access; // for less than a register, with its packing

@@ -104,6 +104,7 @@ double arithmetic_cost(const Family *family, const Op *op) {
     const Costs *costs = costs_of(family);
     switch (op->code) {
     case OP_BITCAST: return 0;
+    case OP_FMA: return costs->multiply_add;
     case OP_FLOOR:
     case OP_ROUND: return 1;
     case OP_SIGMOID: return 2 * costs->transcendental;

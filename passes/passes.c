@@ -24,6 +24,7 @@ static const struct {
     {"hoist-invariants", hoist_invariants, IR_TILES, IR_TILES},
     {"fuse-products", fuse_products, IR_TILES, IR_TILES},
     {"cut-products", cut_products, IR_TILES, IR_TILES},
+    {"expand-products", expand_products, IR_TILES, IR_TILES},
     {"infer-layouts", infer_layouts, IR_TILES, IR_LAID_OUT},
     {"fold-scales", fold_scales, IR_LAID_OUT, IR_LAID_OUT},
     {"recurrences", optimise_recurrences, IR_LAID_OUT, IR_LAID_OUT},

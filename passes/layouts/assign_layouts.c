@@ -181,7 +181,20 @@ static const Layout *anchor_of_slice(const Assigner *a, const Op *op) {
     return layout_around_slice(a->arena, slice, home_of(a, op->args[ACCESS_VALUE]));
 }
 
+// A line of a buffer, spread across `axis` of a matrix.
+static bool is_spread_line(const Op *op, int axis) {
+    if (op->code != OP_BROADCAST || op->type.rank != 2 || !op->args[0]->type.rank) return false;
+    const Op *line = op->args[0]->code == OP_CONVERT ? op->args[0]->args[0] : op->args[0];
+    return is_buffer_access(line) && line->type.shape[axis] == 1;
+}
+
+static bool is_outer_product(const Op *op) {
+    return (op->code == OP_FMA || op->code == OP_MUL) && is_spread_line(op->args[0], 1) &&
+           is_spread_line(op->args[1], 0);
+}
+
 static const Layout *anchor_of(const Assigner *a, const Op *op) {
+    if (is_outer_product(op)) return patched_layout(a->arena, op->type, a->plan->waves);
     const Layout *first =
         op->arg_count && !op_indexing(op) ? node_of(a, op->args[0])->anchor : NULL;
     switch (op->code) {

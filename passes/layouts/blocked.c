@@ -2,7 +2,7 @@
 
 #include "support/basics.h"
 
-enum { USUAL_VECTOR = 8, TRANSPOSING_LANES = 8 };
+enum { USUAL_VECTOR = 8, TRANSPOSING_LANES = 8, TRANSPOSING_BITS = 3 };
 
 // The share of padding that is accepted for the sake of the preferred axis.
 static const double TOLERATED_WASTE = 1.15;
@@ -111,6 +111,17 @@ const Layout *blocked_layout_with_whole(Arena *arena, Type type, int waves, int 
     distribute(&d, LEVEL_REGISTER, type.shape[axis], axis);
     if (inner != axis) distribute_vector(&d, inner, USUAL_VECTOR);
     for (int bit = 0; bit < LANE_BITS; bit++) distribute_threads(&d, LEVEL_LANE, 2, 0, 1);
+    return distribute_rest(arena, &d, waves);
+}
+
+const Layout *patched_layout(Arena *arena, Type type, int waves) {
+    Distributor d = distributor(type, waves, 1, 0);
+    for (int step = 0; step < 2; step++)
+        for (int axis = 1; axis >= 0; axis--) distribute_vector(&d, axis, 2);
+    for (int bit = 0; bit < LANE_BITS; bit++)
+        distribute_threads(&d, LEVEL_LANE, 2, bit >= TRANSPOSING_BITS, 1);
+    for (; waves % 2 == 0; waves /= 2)
+        distribute_threads(&d, LEVEL_WAVE, 2, 2 * left_on(&d, 0) > left_on(&d, 1), 1);
     return distribute_rest(arena, &d, waves);
 }
 

@@ -21,6 +21,10 @@ const Layout *striped_layout(Arena *arena, Type type, int waves, int axis);
 // The same along the innermost axis, with all of `axis` in each thread's registers.
 const Layout *blocked_layout_with_whole(Arena *arena, Type type, int waves, int axis);
 
+// For a sum of outer products. Each thread holds a patch that is nearly square, and reads the
+// lines for it in whole vectors, side by side with its neighbours'.
+const Layout *patched_layout(Arena *arena, Type type, int waves);
+
 // For a tile that is read along `read_axis` and written to LDS along `write_axis`. Where those
 // differ, each thread holds small blocks and transposes them in its registers.
 const Layout *staging_layout(Arena *arena, Type type, int waves, int read_axis, int write_axis);

@@ -20,11 +20,13 @@ enum {
     USUAL_WAVES = 4,
 };
 
+static const double NEGLIGIBLE = 0.1;
+
 typedef struct {
     Plan plan;
     double cost;
     bool spills, overflows; // registers, and LDS
-    bool exchanges_most;    // its time goes to exchanges between threads, not to global memory
+    Cycles each_wave;
 } Candidate;
 
 typedef struct {
@@ -82,9 +84,14 @@ static Candidate judge_mode(const Search *s, Plan plan, Estimate estimate) {
         cost /= min_int(plan.waves, processor_simds(target));
     else
         cost *= stalls(target, plan.waves, workgroups_by_estimate(target, plan.waves, &estimate));
-    Cycles each = estimate.each_wave;
     return (Candidate){plan, cost, is_crowded, estimate.lds_bytes > target->lds_bytes,
-                       each.lds + each.waiting + each.across_lanes > 2 * each.global};
+                       estimate.each_wave};
+}
+
+// Its time goes to exchanges between threads, not to global memory.
+static bool exchanges_most(const Candidate *candidate) {
+    Cycles each = candidate->each_wave;
+    return each.lds + each.waiting + each.across_lanes > 2 * each.global;
 }
 
 // The mode changes no layout, so one estimate serves both.
@@ -97,7 +104,7 @@ static Candidate judge(Search *s, Plan plan) {
 
     plan.target = s->kernel->target;
     Candidate usual = judge_mode(s, plan, estimate);
-    if (!s->in_cu_mode || !(s->products.count || usual.exchanges_most)) return usual;
+    if (!s->in_cu_mode || !(s->products.count || exchanges_most(&usual))) return usual;
     plan.target = s->in_cu_mode;
     Candidate halved = judge_mode(s, plan, estimate);
     halved.cost *= costs_of(plan.target->family)->cu_mode;
@@ -254,12 +261,12 @@ static Candidate streaming_plan(Search *s) {
 }
 
 // Many waves with long vectors hide the latency of global memory, which the estimate does not see.
-// So another plan has to be far better.
+// So where that counts, another plan has to be far better.
 static Plan plan_without_products(Search *s) {
     Candidate best = streaming_plan(s);
-    best.plan.target = s->kernel->target;
-    if (!best.exchanges_most) return best.plan;
-    best.cost /= 1 + costs_of(s->kernel->target->family)->doubt_of_estimate;
+    if (!exchanges_most(&best)) return best.plan;
+    if (best.each_wave.global > NEGLIGIBLE * best.each_wave.alu)
+        best.cost /= 1 + costs_of(s->kernel->target->family)->doubt_of_estimate;
     for (int waves = best.plan.waves; waves && s->budget >= 0;
          waves = s->kernel->threads ? 0 : waves / 2)
         for (Home home = 0; home < HOMES; home++) {
@@ -339,6 +346,11 @@ int words_missing_from_best_plan(const Kernel *kernel) {
 
 bool infer_layouts(Kernel *kernel, Diagnostics *diags) {
     Search s = search_new(kernel);
+    FOR_EACH_OP (product, &s.products) {
+        if (op_instruction(product)) continue;
+        diag_error(diags, product->span, "no instruction does this product: run expand-products");
+        return false;
+    }
     if (!check_unrolled_size(kernel, &s.order, diags)) return false;
     *kernel = with_best_plan(&s);
     Order result = order_of(kernel);

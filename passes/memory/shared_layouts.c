@@ -13,6 +13,9 @@ enum {
     MAX_JUDGED = 6, // accesses to one buffer
 };
 
+// Cycles, so that wide accesses win where the rest is the same.
+static const double EACH_INSTRUCTION = 0.5;
+
 // The tile axis that runs along the buffer's axis, or NO_AXIS.
 static int tile_axis_along(const Op *op, int axis) {
     if (op_indexing(op)->rank == 0 || AXIS_ARG(op, axis, AXIS_GATHER)) return NO_AXIS;
@@ -73,8 +76,7 @@ static void add_cost(Cost *cost, const Op *op, const SharedLayout *layout) {
         cycles += most;
         cost->conflicts |= most > 1;
     }
-    // Each instruction counts too, so that wide accesses win where the cycles are the same.
-    cost->cycles += (cycles + 0.5) * type_registers(tile) / length;
+    cost->cycles += (cycles + EACH_INSTRUCTION) * type_registers(tile) / length;
 }
 
 typedef struct {
@@ -234,9 +236,12 @@ static SharedLayout best_layout(const Kernel *kernel, const Memory *buffer, Bloc
     double least = 0;
     for (int axis = inner; axis >= 0; axis--) {
         double cost = 0;
-        FOR_EACH_OP (op, accesses)
-            cost += lds_cost(kernel->target->family, access_type(as_ldmatrix(kernel, op, axis)),
-                             tile_axis_along(op, axis));
+        FOR_EACH_OP (op, accesses) {
+            Type tile = access_type(as_ldmatrix(kernel, op, axis));
+            int along = tile_axis_along(op, axis);
+            cost += lds_cost(kernel->target->family, tile, along) +
+                    EACH_INSTRUCTION * type_registers(tile) / vector_length(tile, along);
+        }
         if (axis == innermost_axis(type) || cost < least) {
             inner = axis;
             least = cost;

@@ -104,6 +104,7 @@ static int words_missing_after(const Kernel *kernel, int64_t limit, Diagnostics 
     choose_tiles(&h, limit);
     move_chosen(&h);
     fuse_products(&trial, diags);
+    expand_products(&trial, diags);
     int missing = words_missing_from_best_plan(&trial);
     arena_free(trial.arena);
     return missing;
