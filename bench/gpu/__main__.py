@@ -13,13 +13,14 @@ from .problems import SHAPES
 from .timing import Report
 
 DIRECTIONS = ("forward", "backward")
-SECTIONS = (*DIRECTIONS, "gemm", "launch", "passes")
+SECTIONS = (*DIRECTIONS, "gemm", "breadth", "launch", "passes")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench-gpu", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--no-triton", action="store_true", help="it takes longest to compile")
+    parser.add_argument("--match", default="*", help="a pattern for breadth's workloads")
     parser.add_argument("--build", type=Path, default=Path("build"))
     options = parser.parse_args()
     sections = options.sections or SECTIONS
@@ -37,6 +38,10 @@ def main() -> int:
         attention.measure(report, SHAPES, directions, with_triton)
     if "gemm" in sections:
         gemm.measure(report, with_triton)
+    if "breadth" in sections:
+        from . import breadth  # whose timers are Triton's
+
+        breadth.measure(report, options.match)
     if "launch" in sections:
         launching.measure(report, options.build, with_triton)
     if "passes" in sections:

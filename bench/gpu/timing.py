@@ -81,10 +81,10 @@ def fastest(runs: Iterable[Run]) -> Run:
     return min(runs, key=lambda run: batch_seconds(run, 5))
 
 
-def _check(results: Sequence[Any], expected: Sequence[Any]) -> None:
+def check_results(results: Sequence[Any], expected: Sequence[Any], tolerance: float) -> None:
     for place, (got, wanted) in enumerate(zip(results, expected, strict=True)):
         error = float((got.detach().float() - wanted).norm() / wanted.norm())
-        if not error <= TOLERANCE:
+        if not error <= tolerance:
             raise ArithmeticError(f"result {place} is wrong by {error:.2g} of its norm")
 
 
@@ -100,7 +100,7 @@ def time_interleaved(
     for name, make in makers.items():
         try:
             run = make()
-            _check(run(), expected)
+            check_results(run(), expected, TOLERANCE)
             runs[name] = run, max(3, round(BATCH_SECONDS / batch_seconds(run, 3)))
         except Exception as error:  # noqa: BLE001 (the others should still be timed)
             report.failure(name, case, " ".join(str(error).split())[:300] or repr(error))
