@@ -1,54 +1,127 @@
 // The passes of attention, each as a list of launches.
 #include "library/errors.h"
 #include "library/fmha_lengths.h"
+#include "library/fmha_refusals.h"
 #include "library/launches.h"
 #include "support/basics.h"
 
 #include <math.h>
+#include <string.h>
 
 // Decoding aims at this many workgroups, or at a few for each compute unit if that is more.
 #define WORKGROUPS_FOR_A_UNIT 2.5
 enum { WANTED_WORKGROUPS = 256, FEWEST_KEYS_IN_A_SPLIT = 256, MOST_SPLITS = 64 };
-enum { SHORT_DECODE_TILE = 16, TALL_DECODE_TILE = 64, LARGEST_HEAD_FOR_TALL_TILES = 128 };
+// A tall tile fits beside small heads, and beside those that are read in slices.
+enum {
+    SHORT_DECODE_TILE = 16,
+    TALL_DECODE_TILE = 64,
+    LARGEST_SMALL_HEAD = 128,
+    LARGEST_WHOLE_HEAD = 256
+};
+enum { DECODE_TILE_KEYS = 64, RESIDUAL_TILE = 32 };      // the kernels' defaults
+enum { QUERIES_TO_A_SCALE = 128, KEYS_TO_A_SCALE = 64 }; // likewise
 
 typedef struct {
     FmhaProblem problem;
     size_t workspace_bytes; // SIZE_MAX if they overflow
-    size_t needed_bytes;    // without the residuals of decoding's splits
+    size_t needed_bytes;    // with fewer than workspace_bytes, the keys are not split
     Launches launches;
+    uint64_t function_arguments_used; // a bit for each
 } Call;
 
-static tilec_error *add_launch(Call *call, FmhaProgram program) {
+static void add_function_arguments(Call *call) {
+    const tilec_fmha_options *options = call->problem.options;
+    int last = call->launches.count - 1;
+    tilec_call *launch = &call->launches.calls[last];
+    const char *name;
+    for (int i = 0; (name = tilec_kernel_argument(launch->kernel, i, NULL)); i++) {
+        const tilec_argument *given =
+            find_argument(options->function_arguments, options->function_argument_count, name);
+        if (!given || fmha_argument(&call->problem, name)) continue;
+        call->launches.arguments[last][launch->count++] = *given;
+        call->function_arguments_used |= UINT64_C(1) << (given - options->function_arguments);
+    }
+}
+
+static tilec_error *add_chosen_launch(Call *call, FmhaProgram program, FmhaChoice choice) {
     const FmhaProblem *problem = &call->problem;
     tilec_kernel *kernel;
-    TRY(fmha_kernel(problem->options->device, program, problem->choice, &kernel));
+    TRY(fmha_kernel(problem->options->device, program, choice, &kernel));
     launches_add(&call->launches, kernel, problem->arguments, problem->argument_count);
+    if (problem->options->function_argument_count && fmha_takes_functions(program))
+        add_function_arguments(call);
     return NULL;
+}
+
+static tilec_error *add_launch(Call *call, FmhaProgram program) {
+    return add_chosen_launch(call, program, call->problem.choice);
+}
+
+static tilec_error *check_function_arguments(const Call *call) {
+    const tilec_fmha_options *options = call->problem.options;
+    for (int i = 0; i < options->function_argument_count; i++) {
+        if (call->function_arguments_used >> i & 1) continue;
+        // A misspelt function is the better explanation, and only compiling finds it.
+        TRY(tilec_prepare_all(call->launches.calls, call->launches.count));
+        return REFUSE("%s: '%s' is no argument of 'score_mod' or 'mask_mod', or is given twice",
+                      fmha_call_name(&call->problem), options->function_arguments[i].name);
+    }
+    return NULL;
+}
+
+// The largest of `tile` and its halves that a block is a whole number of.
+static int tile_within(int block, int tile) {
+    while (block % tile) tile /= 2;
+    return tile;
 }
 
 // ---- The workspace
 
-// An f32 tensor in C order.
-static void add_scratch(Call *call, const char *name, const AxisRole *roles) {
+// A tensor in C order.
+static void add_typed_scratch(Call *call, const char *name, const char *type,
+                              const AxisRole *roles) {
     FmhaProblem *problem = &call->problem;
     DLTensor memory =
-        tilec_tensor(problem->options->device, problem->options->workspace, "f32", 0, NULL);
+        tilec_tensor(problem->options->device, problem->options->workspace, type, 0, NULL);
     FmhaTensor *scratch = fmha_add_tensor(problem, name, &memory);
     for (; *roles; roles++) fmha_add_axis(scratch, problem->sizes[*roles], 0);
     call->workspace_bytes = workspace_place(&scratch->tensor, call->workspace_bytes);
 }
 
-// A tile's rows are the queries of all the heads that share a key head.
+static void add_scratch(Call *call, const char *name, const AxisRole *roles) {
+    add_typed_scratch(call, name, "f32", roles);
+}
+
+static void add_int8_scratch(Call *call) {
+    int64_t *sizes = call->problem.sizes;
+    sizes[AXIS_QUERY_BLOCKS] =
+        (call->problem.longest_query + QUERIES_TO_A_SCALE - 1) / QUERIES_TO_A_SCALE;
+    sizes[AXIS_KEY_BLOCKS] = (sizes[AXIS_KEYS] + KEYS_TO_A_SCALE - 1) / KEYS_TO_A_SCALE;
+    add_typed_scratch(call, "q_int8", "i8",
+                      AXES(AXIS_BATCH, AXIS_HEADS, AXIS_QUERIES, AXIS_HEAD_SIZE));
+    add_typed_scratch(call, "k_int8", "i8",
+                      AXES(AXIS_BATCH, AXIS_KEY_HEADS, AXIS_KEY_ROWS, AXIS_HEAD_SIZE));
+    add_scratch(call, "q_scales", AXES(AXIS_SEQUENCES, AXIS_HEADS, AXIS_QUERY_BLOCKS));
+    add_scratch(call, "k_scales", AXES(AXIS_SEQUENCES, AXIS_KEY_HEADS, AXIS_KEY_BLOCKS));
+    add_scratch(call, "q_shifts", AXES(AXIS_BATCH, AXIS_HEADS, AXIS_QUERIES));
+    add_scratch(call, "key_means", AXES(AXIS_SEQUENCES, AXIS_KEY_HEADS, AXIS_HEAD_SIZE));
+}
+
+// A tile's rows are the queries of all the heads that share a key head and block lists.
 static void choose_decode_shape(FmhaProblem *problem) {
     int64_t *sizes = problem->sizes;
-    int64_t rows = problem->longest_query * (sizes[AXIS_HEADS] / sizes[AXIS_KEY_HEADS]);
-    bool tall = rows > TALL_DECODE_TILE / 2 &&
-                sizes[AXIS_HEAD_SIZE] <= LARGEST_HEAD_FOR_TALL_TILES &&
-                sizes[AXIS_VALUE_SIZE] <= LARGEST_HEAD_FOR_TALL_TILES;
-    int *tile = &problem->choice.tile_queries;
-    if (!*tile) *tile = tall ? TALL_DECODE_TILE : SHORT_DECODE_TILE;
-    double workgroups =
-        ceil((double)rows / *tile) * (double)sizes[AXIS_KEY_HEADS] * (double)sizes[AXIS_SEQUENCES];
+    FmhaChoice *choice = &problem->choice;
+    int64_t packs = sizes[choice->features & FMHA_PACKED ? AXIS_KEY_HEADS : AXIS_HEADS];
+    int64_t rows = packs ? problem->longest_query * (sizes[AXIS_HEADS] / packs) : 0;
+    int head = max_int((int)sizes[AXIS_HEAD_SIZE], (int)sizes[AXIS_VALUE_SIZE]);
+    bool tall =
+        rows > TALL_DECODE_TILE / 2 && (head <= LARGEST_SMALL_HEAD || head > LARGEST_WHOLE_HEAD);
+    int *tile = &choice->tile_queries;
+    if (!*tile)
+        *tile = tile_within(choice->block_queries, tall ? TALL_DECODE_TILE : SHORT_DECODE_TILE);
+    if (!choice->tile_keys && choice->block_keys)
+        choice->tile_keys = tile_within(choice->block_keys, DECODE_TILE_KEYS);
+    double workgroups = ceil((double)rows / *tile) * (double)packs * (double)sizes[AXIS_SEQUENCES];
     int compute_units = tilec_device_compute_units(problem->options->device);
     double wanted = fmax(WANTED_WORKGROUPS, WORKGROUPS_FOR_A_UNIT * compute_units);
     double splits =
@@ -62,6 +135,7 @@ static tilec_error *start_call(Call *call, const tilec_fmha_options *options,
                                tilec_fmha_pass pass) {
     call->workspace_bytes = 0;
     call->launches.count = 0;
+    call->function_arguments_used = 0;
     TRY(fmha_read_inputs(&call->problem, options, pass));
     if (call->problem.decodes) choose_decode_shape(&call->problem);
     if (call->problem.sizes[AXIS_SPLITS] > 1) {
@@ -73,7 +147,10 @@ static tilec_error *start_call(Call *call, const tilec_fmha_options *options,
         add_scratch(call, "dq_sum", AXES(AXIS_BATCH, AXIS_HEADS, AXIS_QUERIES, AXIS_HEAD_SIZE));
     if (pass == TILEC_FMHA_BACKWARD)
         add_scratch(call, "delta", AXES(AXIS_BATCH, AXIS_HEADS, AXIS_QUERIES));
-    call->needed_bytes = call->workspace_bytes;
+    if (call->problem.options->int8_scores) add_int8_scratch(call);
+    bool splits_several =
+        pass == TILEC_FMHA_FORWARD && call->problem.decodes && call->problem.longest_query > 1;
+    call->needed_bytes = splits_several ? 0 : call->workspace_bytes;
     if (call->problem.sizes[AXIS_SPLITS] > 1 && options->bias) {
         call->problem.choice.features |= FMHA_RESIDUAL;
         add_scratch(call, "partial_residual",
@@ -108,8 +185,18 @@ static void transpose_values(FmhaProblem *problem) {
     problem->choice.features |= FMHA_V_COLUMNS;
 }
 
+static tilec_error *plan_quantizing(Call *call) {
+    FmhaProblem *problem = &call->problem;
+    TRY(add_launch(call, FMHA_KEY_MEANS));
+    TRY(add_launch(call, FMHA_QUANTIZE));
+    ((tilec_argument *)fmha_argument(problem, "q_int8"))->name = "q";
+    ((tilec_argument *)fmha_argument(problem, "k_int8"))->name = "k";
+    return NULL;
+}
+
 static tilec_error *plan_forward(Call *call) {
     FmhaProblem *problem = &call->problem;
+    if (problem->options->int8_scores) TRY(plan_quantizing(call));
     if (fmha_has_column_major_values(problem)) transpose_values(problem);
     TRY(add_launch(call, FMHA_FORWARD));
     if (!problem->options->dropout_mask) return NULL;
@@ -142,11 +229,19 @@ static tilec_error *plan_decode(Call *call) {
     return split ? add_launch(call, FMHA_COMBINE) : NULL;
 }
 
+static tilec_error *plan_residuals(Call *call) {
+    FmhaChoice choice = call->problem.choice;
+    if (!choice.tile_queries && choice.block_queries)
+        choice.tile_queries = tile_within(choice.block_queries, RESIDUAL_TILE);
+    if (!choice.tile_keys && choice.block_keys)
+        choice.tile_keys = tile_within(choice.block_keys, RESIDUAL_TILE);
+    return add_chosen_launch(call, FMHA_BACKWARD_RESIDUAL, choice);
+}
+
 static tilec_error *plan_backward(Call *call) {
     const tilec_fmha_options *options = call->problem.options;
     TRY(add_launch(call, FMHA_BACKWARD_PREPARE));
-    if (call->problem.choice.features & FMHA_RESIDUAL)
-        TRY(add_launch(call, FMHA_BACKWARD_RESIDUAL));
+    if (call->problem.choice.features & FMHA_RESIDUAL) TRY(plan_residuals(call));
     TRY(add_launch(call, FMHA_BACKWARD_DKDV));
     if (options->dsinks) TRY(add_launch(call, FMHA_BACKWARD_SINKS));
     // Last, since it overwrites the residuals.
@@ -162,9 +257,10 @@ static tilec_error *run(const tilec_fmha_options *options, tilec_fmha_pass pass,
                         tilec_stream stream) {
     Call call;
     TRY(start_call(&call, options, pass));
-    // A program that computes the size itself may have left no room for the residuals.
-    if (options->workspace_bytes >= call.needed_bytes &&
-        options->workspace_bytes < call.workspace_bytes) {
+    // A program that computes the size itself may have left no room for the residuals, or for the
+    // splits of a forward pass with several queries.
+    size_t given = options->workspace ? options->workspace_bytes : 0;
+    if (given >= call.needed_bytes && given < call.workspace_bytes) {
         tilec_fmha_options unsplit = call.problem.whole_options;
         unsplit.splits = 1;
         TRY(start_call(&call, &unsplit, pass));
@@ -174,6 +270,7 @@ static tilec_error *run(const tilec_fmha_options *options, tilec_fmha_pass pass,
                         "tilec_fmha_workspace"));
     TRY(tilec_fmha_pending_error(options->device));
     TRY(plan(&call));
+    TRY(check_function_arguments(&call));
     TRY(launches_prepare(&call.launches));
     TRY(fmha_check_lengths(&call.problem, stream));
     return launches_queue(&call.launches, stream);
@@ -189,4 +286,14 @@ tilec_error *tilec_fmha_backward(const tilec_fmha_options *options, tilec_stream
 
 tilec_error *tilec_fmha_decode(const tilec_fmha_options *options, tilec_stream stream) {
     return run(options, TILEC_FMHA_DECODE, stream);
+}
+
+// The options may hold the score function's arguments too, so none is refused as unused.
+tilec_error *tilec_fmha_build_block_mask(const tilec_fmha_options *options, tilec_stream stream) {
+    Call call;
+    call.launches.count = 0;
+    call.function_arguments_used = 0;
+    TRY(fmha_read_block_mask(&call.problem, options));
+    TRY(add_launch(&call, FMHA_BUILD_BLOCK_MASK));
+    return launches_queue(&call.launches, stream);
 }

@@ -16,6 +16,9 @@ typedef enum {
     FMHA_BACKWARD_SINKS,
     FMHA_BACKWARD_RESIDUAL,
     FMHA_CHECK_LENGTHS,
+    FMHA_BUILD_BLOCK_MASK,
+    FMHA_KEY_MEANS,
+    FMHA_QUANTIZE,
 } FmhaProgram;
 
 // The kernels' boolean parameters.
@@ -40,14 +43,27 @@ typedef enum {
     FMHA_RESIDUAL = 1 << 17,
     FMHA_DLSE = 1 << 18,
     FMHA_VARLEN_KEYS = 1 << 19,
+    FMHA_FAST_DROPOUT = 1 << 20,
+    FMHA_BLOCK_MASK = 1 << 21,
+    FMHA_FULL_BLOCKS = 1 << 22,
+    FMHA_PACKED = 1 << 23,
+    FMHA_BACKWARD = 1 << 24,
 } FmhaFeature;
+
+enum { FMHA_LONGEST_NAME = 255 }; // of a function
 
 // Types and head sizes are not here, since a launch reads them from the tensors.
 typedef struct {
     unsigned features;
     int tile_queries, tile_keys; // 0 for the kernel's default
     bool fast_math;
+    bool whole_rows;                              // even where the kernel would slice them
+    int block_queries, block_keys;                // 0 without a block mask
+    const char *score_mod, *mask_mod, *functions; // as in the options
 } FmhaChoice;
+
+// Whether the program has a parameter for the mask function, and so may take functions' arguments.
+bool fmha_takes_functions(FmhaProgram program);
 
 // Leaves out what the program has no parameter for. The device owns the kernel.
 tilec_error *fmha_kernel(tilec_device *device, FmhaProgram program, FmhaChoice choice,

@@ -108,10 +108,11 @@ static tilec_error *launch_check(const FmhaProblem *problem, void *findings, til
     FmhaChoice choice = problem->choice;
     if (options->cu_seqlens_k) choice.features |= FMHA_VARLEN_KEYS;
     // A mask or a bias may hide the keys of a page that is not there.
-    bool masked = options->mask || options->bias;
-    if (masked) choice.features &= ~(unsigned)FMHA_PAGED;
-    // Only those and the backward pass stop at max_seqlen_k.
-    bool unlimited = options->cu_seqlens_k && !masked && problem->pass == TILEC_FMHA_FORWARD;
+    bool masked = options->mask || options->bias || options->kv_indices;
+    if (masked || options->mask_mod) choice.features &= ~(unsigned)FMHA_PAGED;
+    // Only their tensors, int8's scales and the backward pass stop at max_seqlen_k.
+    bool unlimited = options->cu_seqlens_k && !masked && !options->int8_scores &&
+                     problem->pass == TILEC_FMHA_FORWARD;
 
     DLTensor tensor =
         tilec_tensor(options->device, findings, "i32", 2, (const int64_t[]){FINDINGS, 4});

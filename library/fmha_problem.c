@@ -1,27 +1,35 @@
 #include "library/fmha_problem.h"
 
 #include "library/errors.h"
+#include "library/fmha_refusals.h"
 #include "library/launches.h"
 #include "support/basics.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { LARGEST_HEAD = 512, LARGEST_BACKWARD_HEAD = 256, DEFAULT_P_SCALE = 256 };
+enum { DEFAULT_P_SCALE = 256, DEFAULT_BLOCK = 128 };
+// The decoding kernel takes a forward pass of so few queries, if they have enough keys.
+enum { FEW_QUERIES = 16, ENOUGH_KEYS = 256 };
+// NVIDIA's chips have the LDS for whole rows of this size, where a Radeon needs slices.
+enum { LARGEST_WHOLE_HEAD_ON_NVIDIA = 256 };
 
-static const char *const pass_names[] = {[TILEC_FMHA_FORWARD] = "tilec_fmha_forward",
-                                         [TILEC_FMHA_BACKWARD] = "tilec_fmha_backward",
-                                         [TILEC_FMHA_DECODE] = "tilec_fmha_decode"};
-
-static const char *const role_names[AXIS_ROLES] = {
-    [AXIS_BATCH] = "batch",           [AXIS_SEQUENCES] = "sequences",
-    [AXIS_OFFSETS] = "sequences + 1", [AXIS_HEADS] = "heads",
-    [AXIS_KEY_HEADS] = "key heads",   [AXIS_QUERIES] = "queries",
-    [AXIS_KEY_ROWS] = "key rows",     [AXIS_KEYS] = "keys",
-    [AXIS_HEAD_SIZE] = "head size",   [AXIS_VALUE_SIZE] = "value head size",
-    [AXIS_PAGES] = "pages",           [AXIS_BLOCKS] = "blocks"};
+static const char *const role_names[AXIS_ROLES] = {[AXIS_BATCH] = "batch",
+                                                   [AXIS_SEQUENCES] = "sequences",
+                                                   [AXIS_OFFSETS] = "sequences + 1",
+                                                   [AXIS_HEADS] = "heads",
+                                                   [AXIS_KEY_HEADS] = "key heads",
+                                                   [AXIS_QUERIES] = "queries",
+                                                   [AXIS_KEY_ROWS] = "key rows",
+                                                   [AXIS_KEYS] = "keys",
+                                                   [AXIS_HEAD_SIZE] = "head size",
+                                                   [AXIS_VALUE_SIZE] = "value head size",
+                                                   [AXIS_PAGES] = "pages",
+                                                   [AXIS_BLOCKS] = "blocks",
+                                                   [AXIS_QUERY_BLOCKS] = "blocks of queries",
+                                                   [AXIS_KEY_BLOCKS] = "blocks of keys",
+                                                   [AXIS_LISTED] = "listed blocks"};
 
 // ---- The list of arguments
 
@@ -50,29 +58,6 @@ FmhaTensor *fmha_add_tensor(FmhaProblem *problem, const char *name, const DLTens
 void fmha_add_axis(FmhaTensor *tensor, int64_t size, int64_t stride) {
     tensor->shape[tensor->tensor.ndim] = size;
     tensor->strides[tensor->tensor.ndim++] = stride;
-}
-
-// ---- Element types
-
-enum { DLPACK_E4M3 = 10, DLPACK_E5M2 = 12 }; // older DLPack headers lack them
-
-static bool same_type(DLDataType a, DLDataType b) {
-    return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
-}
-
-static bool is_fp8(DLDataType type) {
-    return same_type(type, (DLDataType){DLPACK_E4M3, 8, 1}) ||
-           same_type(type, (DLDataType){DLPACK_E5M2, 8, 1});
-}
-
-static bool is_f16_or_bf16(DLDataType type) {
-    return same_type(type, (DLDataType){kDLFloat, 16, 1}) ||
-           same_type(type, (DLDataType){kDLBfloat, 16, 1});
-}
-
-static bool is_float_or_absent(const DLTensor *tensor) {
-    return !tensor || is_f16_or_bf16(tensor->dtype) || is_fp8(tensor->dtype) ||
-           same_type(tensor->dtype, (DLDataType){kDLFloat, 32, 1});
 }
 
 // ---- Tensors
@@ -125,7 +110,7 @@ static tilec_error *match_axes(FmhaProblem *problem, const char *name, const DLT
 static tilec_error *take(FmhaProblem *problem, const char *name, const DLTensor *given,
                          unsigned traits, const AxisRole *roles) {
     if (!given)
-        return traits & REQUIRED ? REFUSE("%s needs '%s'", pass_names[problem->pass], name) : NULL;
+        return traits & REQUIRED ? REFUSE("%s needs '%s'", fmha_call_name(problem), name) : NULL;
     AxisRole axes[FMHA_MOST_AXES];
     int64_t strides[AXIS_ROLES] = {0};
     int count = callers_axes(problem, roles, traits, axes);
@@ -157,6 +142,45 @@ static tilec_error *take_keys_and_values(FmhaProblem *problem) {
     return NULL;
 }
 
+static int64_t blocks_in(int64_t rows, int block) {
+    return (rows + block - 1) / block;
+}
+
+// A list that is read may have any length. One that is built has room for all the `other` blocks.
+static tilec_error *take_list(FmhaProblem *problem, const char *const names[2],
+                              const DLTensor *counts, const DLTensor *indices, AxisRole own,
+                              AxisRole other) {
+    unsigned traits = problem->builds_block_mask ? 0 : BROADCAST;
+    AxisRole last = problem->builds_block_mask ? other : AXIS_LISTED;
+    problem->sizes[AXIS_LISTED] = -1;
+    if (indices && indices->ndim < 1) return REFUSE("'%s' has no axes", names[1]);
+    TRY(take(problem, names[0], counts, traits, AXES(AXIS_SEQUENCES, AXIS_HEADS, own)));
+    return take(problem, names[1], indices, traits, AXES(AXIS_SEQUENCES, AXIS_HEADS, own, last));
+}
+
+#define TAKE_LIST(prefix, own, other)                                                              \
+    TRY(take_list(problem, (const char *[]){#prefix "_num_blocks", #prefix "_indices"},            \
+                  problem->options->prefix##_num_blocks, problem->options->prefix##_indices, own,  \
+                  other))
+
+static tilec_error *take_block_mask(FmhaProblem *problem) {
+    const DLTensor *counts = problem->options->kv_num_blocks;
+    if (!counts) return NULL;
+    int64_t *sizes = problem->sizes;
+    sizes[AXIS_QUERY_BLOCKS] = blocks_in(problem->longest_query, problem->choice.block_queries);
+    sizes[AXIS_KEY_BLOCKS] = blocks_in(sizes[AXIS_KEYS], problem->choice.block_keys);
+    if (problem->builds_block_mask && counts->ndim == 3 && counts->shape) {
+        if (counts->shape[0] == 1) sizes[AXIS_SEQUENCES] = 1;
+        if (counts->shape[1] == 1) sizes[AXIS_HEADS] = sizes[AXIS_KEY_HEADS] = 1;
+    }
+    TAKE_LIST(kv, AXIS_QUERY_BLOCKS, AXIS_KEY_BLOCKS);
+    TAKE_LIST(full_kv, AXIS_QUERY_BLOCKS, AXIS_KEY_BLOCKS);
+    if (problem->pass != TILEC_FMHA_BACKWARD && !problem->builds_block_mask) return NULL;
+    TAKE_LIST(q, AXIS_KEY_BLOCKS, AXIS_QUERY_BLOCKS);
+    TAKE_LIST(full_q, AXIS_KEY_BLOCKS, AXIS_QUERY_BLOCKS);
+    return NULL;
+}
+
 static tilec_error *take_inputs(FmhaProblem *problem) {
     const tilec_fmha_options *options = problem->options;
     int64_t *sizes = problem->sizes;
@@ -172,20 +196,20 @@ static tilec_error *take_inputs(FmhaProblem *problem) {
     TAKE(mask, BROADCAST, LIKE_SCORES);
     TAKE(alibi_slopes, BROADCAST, AXIS_SEQUENCES, AXIS_HEADS);
     TAKE(sinks, 0, AXIS_HEADS);
-    return NULL;
+    return take_block_mask(problem);
 }
 
 tilec_error *fmha_read_results(FmhaProblem *problem) {
     const tilec_fmha_options *options = problem->options;
     bool backward = problem->pass == TILEC_FMHA_BACKWARD;
-    if (!is_float_or_absent(options->o)) return REFUSE("'o' must have a float type");
+    if (!fmha_is_float_or_absent(options->o)) return REFUSE("'o' must have a float type");
     TAKE(o, REQUIRED | IN_LAYOUT, LIKE_O);
     TAKE(lse, backward ? REQUIRED : 0, AXIS_BATCH, AXIS_HEADS, AXIS_QUERIES);
     if (!backward) {
         TAKE(dropout_mask, 0, LIKE_SCORES);
         return NULL;
     }
-    if (!is_float_or_absent(options->dbias)) return REFUSE("'dbias' must have a float type");
+    if (!fmha_is_float_or_absent(options->dbias)) return REFUSE("'dbias' must have a float type");
     TAKE(dout, REQUIRED | IN_LAYOUT, LIKE_O);
     TAKE(dq, REQUIRED | IN_LAYOUT, LIKE_Q);
     TAKE(dk, REQUIRED | IN_LAYOUT, AXIS_BATCH, AXIS_KEY_HEADS, AXIS_KEY_ROWS, AXIS_HEAD_SIZE);
@@ -198,84 +222,6 @@ tilec_error *fmha_read_results(FmhaProblem *problem) {
                 AXES(AXIS_BATCH, AXIS_HEADS, AXIS_QUERIES));
 }
 
-// ---- Refusals
-
-typedef struct {
-    bool applies;
-    const char *complaint;
-} Refusal;
-
-static tilec_error *first_refusal(const FmhaProblem *problem, const Refusal *refusals, int count) {
-    for (int i = 0; i < count; i++)
-        if (refusals[i].applies)
-            return REFUSE("%s: %s", pass_names[problem->pass], refusals[i].complaint);
-    return NULL;
-}
-
-// As an f32.
-static bool is_finite(double value) {
-    return fabs(value) <= FLT_MAX;
-}
-
-static tilec_error *check_options(const FmhaProblem *problem) {
-    const tilec_fmha_options *o = problem->options;
-    bool decode = problem->pass == TILEC_FMHA_DECODE;
-    bool backward = problem->pass == TILEC_FMHA_BACKWARD;
-    const Refusal refusals[] = {
-        {!o->device, "'device' is NULL"},
-        {o->layout != TILEC_FMHA_BNHD && o->layout != TILEC_FMHA_BHND, "'layout' is unknown"},
-        {!isnan(o->scale) && !is_finite(o->scale), "'scale' must be finite"},
-        {o->softcap < 0 || !is_finite(o->softcap), "'softcap' must be finite and not negative"},
-        {!(o->dropout_p >= 0 && o->dropout_p < 1 && (float)o->dropout_p < 1),
-         "'dropout_p' must be at least 0 and below 1"},
-        {o->p_scale < 0 || !is_finite(o->p_scale), "'p_scale' must be finite and not negative"},
-        {!is_finite(o->o_scale), "'o_scale' must be finite"},
-        {o->max_seqlen_q < 0 || o->max_seqlen_k < 0,
-         "'max_seqlen_q' or 'max_seqlen_k' is negative"},
-        {o->splits < 0, "'splits' is negative"},
-        {o->tile_queries < 0 || o->tile_keys < 0, "'tile_queries' or 'tile_keys' is negative"},
-        {o->max_seqlen_q && !o->cu_seqlens_q, "'max_seqlen_q' needs 'cu_seqlens_q'"},
-        {o->max_seqlen_k && !o->cu_seqlens_k, "'max_seqlen_k' needs 'cu_seqlens_k'"},
-        {!decode && !o->cu_seqlens_q != !o->cu_seqlens_k,
-         "'cu_seqlens_q' and 'cu_seqlens_k' go together"},
-        {!decode && o->block_table, "'block_table' is supported only by tilec_fmha_decode"},
-        {!decode && o->cache_seqlens, "'cache_seqlens' is supported only by tilec_fmha_decode"},
-        {!decode && o->splits > 1, "'splits' is supported only by tilec_fmha_decode"},
-        {decode && o->cu_seqlens_k, "'cu_seqlens_k' is not supported; give 'cache_seqlens'"},
-        {decode && (o->dropout_p > 0 || o->dropout_mask), "dropout is not supported"},
-        {backward && o->dbias && !o->bias, "'dbias' needs 'bias'"},
-        {backward && o->dbias && o->atomic, "'dbias' is not supported with 'atomic'"},
-        {backward && o->dsinks && !o->sinks, "'dsinks' needs 'sinks'"},
-    };
-    return first_refusal(problem, refusals, COUNT(refusals));
-}
-
-static tilec_error *check_inputs(const FmhaProblem *problem) {
-    const tilec_fmha_options *o = problem->options;
-    const int64_t *sizes = problem->sizes;
-    DLDataType q = o->q->dtype, k = o->k->dtype;
-    bool backward = problem->pass == TILEC_FMHA_BACKWARD;
-    bool widened = problem->decodes && is_fp8(k) && !is_fp8(q);
-    int64_t d = sizes[AXIS_HEAD_SIZE], dv = sizes[AXIS_VALUE_SIZE];
-    const Refusal refusals[] = {
-        {!is_f16_or_bf16(q) && !is_fp8(q), "'q' must be f16, bf16, e4m3 or e5m2"},
-        {!same_type(k, q) && !widened, "'k' must have the type of 'q', unless it is an fp8 cache"},
-        {!same_type(o->v->dtype, k), "'v' must have the type of 'k'"},
-        {!is_float_or_absent(o->bias), "'bias' must have a float type; a boolean one is a 'mask'"},
-        {backward && is_fp8(q), "fp8 is not supported"},
-        {!is_fp8(k) && (o->p_scale != 0 || o->o_scale != 1), "'p_scale' and 'o_scale' need fp8"},
-        {d < 1 || dv < 1, "a head size is 0"},
-        {backward && (d > LARGEST_BACKWARD_HEAD || dv > LARGEST_BACKWARD_HEAD),
-         "a head size above 256 is not supported"},
-        {d > LARGEST_HEAD || dv > LARGEST_HEAD, "a head size above 512 is not supported"},
-        {!sizes[AXIS_KEY_HEADS] || sizes[AXIS_HEADS] % sizes[AXIS_KEY_HEADS],
-         "the heads of 'q' must be a multiple of the heads of 'k'"},
-        {problem->longest_query + sizes[AXIS_KEYS] >= INT32_MAX / 2,
-         "the queries and keys of a sequence must number under 2^30"},
-    };
-    return first_refusal(problem, refusals, COUNT(refusals));
-}
-
 // ---- Kernels, features and scalars
 
 bool fmha_has_column_major_values(const FmhaProblem *problem) {
@@ -283,14 +229,52 @@ bool fmha_has_column_major_values(const FmhaProblem *problem) {
     return v->strides[2] == 1 && v->strides[3] != 1 && v->shape[3] != 1;
 }
 
-// With one query, the forward kernel would leave all but one row of each tile idle. The decoding
-// kernel has no dropout or fast variant for a column-major V, though, and given tiles may not fit.
+// With few queries, the forward kernel would leave most rows of each tile idle, and read the keys
+// once for each head. The decoding kernel has no dropout, int8 or fast variant for a column-major
+// V, though, and given tiles may not fit.
 static bool uses_decoding_kernel(const FmhaProblem *problem) {
     const tilec_fmha_options *o = problem->options;
     if (problem->pass != TILEC_FMHA_FORWARD) return problem->pass == TILEC_FMHA_DECODE;
-    return problem->sizes[AXIS_QUERIES] == 1 && !o->cu_seqlens_q && o->dropout_p == 0 &&
-           !o->dropout_mask && !o->tile_queries && !o->tile_keys &&
-           !fmha_has_column_major_values(problem);
+    const int64_t *sizes = problem->sizes;
+    bool gains = sizes[AXIS_KEYS] >= ENOUGH_KEYS &&
+                 (sizes[AXIS_HEADS] > sizes[AXIS_KEY_HEADS] || o->split_forward);
+    bool few = sizes[AXIS_QUERIES] == 1 || (sizes[AXIS_QUERIES] <= FEW_QUERIES && gains);
+    return few && !o->cu_seqlens_q && o->dropout_p == 0 && !o->dropout_mask && !o->int8_scores &&
+           !o->tile_queries && !o->tile_keys && !fmha_has_column_major_values(problem);
+}
+
+static bool heads_share_block_lists(const FmhaProblem *problem) {
+    static const char *const names[] = {"kv_num_blocks", "kv_indices", "full_kv_num_blocks",
+                                        "full_kv_indices"};
+    for (int i = 0; problem->options->kv_indices && i < COUNT(names); i++) {
+        const tilec_argument *list = fmha_argument(problem, names[i]);
+        if (list && list->tensor->strides[1] != 0) return false;
+    }
+    return true;
+}
+
+static FmhaChoice choice_of(const tilec_fmha_options *o, unsigned features) {
+    FmhaChoice choice = {.features = features,
+                         .tile_queries = o->tile_queries,
+                         .tile_keys = o->tile_keys,
+                         .fast_math = o->fast_math,
+                         .score_mod = o->score_mod,
+                         .mask_mod = o->mask_mod,
+                         .functions = o->functions};
+    if (o->kv_indices) {
+        choice.block_queries = o->block_queries ? o->block_queries : DEFAULT_BLOCK;
+        choice.block_keys = o->block_keys ? o->block_keys : DEFAULT_BLOCK;
+    }
+    return choice;
+}
+
+static void complete_choice(FmhaProblem *problem) {
+    const int64_t *sizes = problem->sizes;
+    if (heads_share_block_lists(problem)) problem->choice.features |= FMHA_PACKED;
+    problem->choice.whole_rows =
+        strncmp(tilec_device_target(problem->options->device), "sm_", 3) == 0 &&
+        sizes[AXIS_HEAD_SIZE] <= LARGEST_WHOLE_HEAD_ON_NVIDIA &&
+        sizes[AXIS_VALUE_SIZE] <= LARGEST_WHOLE_HEAD_ON_NVIDIA;
 }
 
 static unsigned features_of(const tilec_fmha_options *o, tilec_fmha_pass pass) {
@@ -304,7 +288,9 @@ static unsigned features_of(const tilec_fmha_options *o, tilec_fmha_pass pass) {
            (o->lse ? FMHA_LSE : 0) | (o->block_table ? FMHA_PAGED : 0) |
            (o->cache_seqlens ? FMHA_LENGTHS : 0) | (backward && o->dbias ? FMHA_DBIAS : 0) |
            (backward && o->atomic ? FMHA_ATOMIC : 0) | (backward && o->dlse ? FMHA_DLSE : 0) |
-           (backward && o->bias ? FMHA_RESIDUAL : 0);
+           (backward && o->bias ? FMHA_RESIDUAL : 0) | (o->fast_dropout ? FMHA_FAST_DROPOUT : 0) |
+           (o->kv_indices ? FMHA_BLOCK_MASK : 0) | (o->full_kv_indices ? FMHA_FULL_BLOCKS : 0) |
+           (o->q_indices ? FMHA_BACKWARD : 0);
 }
 
 static void add_scalars(FmhaProblem *problem) {
@@ -312,7 +298,7 @@ static void add_scalars(FmhaProblem *problem) {
     unsigned features = problem->choice.features;
     add_real(problem, "scale",
              isnan(o->scale) ? 1 / sqrt((double)problem->sizes[AXIS_HEAD_SIZE]) : o->scale);
-    if (features & FMHA_VARLEN) {
+    if (features & FMHA_VARLEN || problem->builds_block_mask) {
         add_integer(problem, "max_seqlen_q", problem->longest_query);
         add_integer(problem, "max_seqlen_k", problem->sizes[AXIS_KEYS]);
     }
@@ -321,7 +307,7 @@ static void add_scalars(FmhaProblem *problem) {
         add_integer(problem, "window_right", o->window_right);
     }
     if (features & FMHA_SOFTCAP) add_real(problem, "softcap", o->softcap);
-    if (is_fp8(o->k->dtype)) {
+    if (fmha_is_fp8(o->k->dtype)) {
         add_real(problem, "p_scale", o->p_scale > 0 ? o->p_scale : DEFAULT_P_SCALE);
         add_real(problem, "o_scale", o->o_scale);
     }
@@ -342,29 +328,44 @@ static bool is_size_of_some_version(size_t size) {
     return size == offsetof(tilec_fmha_options, seed_tensor) ||
            size == offsetof(tilec_fmha_options, dlse) ||
            size == offsetof(tilec_fmha_options, split_forward) ||
-           size == sizeof(tilec_fmha_options);
+           size == offsetof(tilec_fmha_options, score_mod) || size == sizeof(tilec_fmha_options);
 }
 
-tilec_error *fmha_read_inputs(FmhaProblem *problem, const tilec_fmha_options *options,
-                              tilec_fmha_pass pass) {
-    if (!options) return refuse_null(pass_names[pass]);
+static tilec_error *read_inputs(FmhaProblem *problem, const tilec_fmha_options *options) {
+    if (!options) return refuse_null(fmha_call_name(problem));
     if (!is_size_of_some_version(options->size))
         return tilec_error_create(
             TILEC_ERROR_USAGE,
             "%s: the options' 'size' is %zu, not %zu\n"
             "help: start from tilec_fmha_defaults, and use this library's header",
-            pass_names[pass], options->size, sizeof *options);
+            fmha_call_name(problem), options->size, sizeof *options);
     problem->whole_options = (tilec_fmha_options){0};
     problem->options = options = memcpy(&problem->whole_options, options, options->size);
-    problem->pass = pass;
+    // A block mask may be for a cache.
+    if (problem->builds_block_mask && (options->block_table || options->cache_seqlens ||
+                                       !options->cu_seqlens_q != !options->cu_seqlens_k))
+        problem->pass = TILEC_FMHA_DECODE;
     problem->argument_count = problem->tensor_count = 0;
     for (int role = 0; role < AXIS_ROLES; role++) problem->sizes[role] = -1;
-    problem->choice = (FmhaChoice){features_of(options, pass), options->tile_queries,
-                                   options->tile_keys, options->fast_math};
-    TRY(check_options(problem));
+    problem->choice = choice_of(options, features_of(options, problem->pass));
+    TRY(fmha_check_options(problem));
     TRY(take_inputs(problem));
     problem->decodes = uses_decoding_kernel(problem);
-    TRY(check_inputs(problem));
+    if (!problem->builds_block_mask) TRY(fmha_check_inputs(problem));
+    complete_choice(problem);
     add_scalars(problem);
     return NULL;
+}
+
+tilec_error *fmha_read_inputs(FmhaProblem *problem, const tilec_fmha_options *options,
+                              tilec_fmha_pass pass) {
+    problem->pass = pass;
+    problem->builds_block_mask = false;
+    return read_inputs(problem, options);
+}
+
+tilec_error *fmha_read_block_mask(FmhaProblem *problem, const tilec_fmha_options *options) {
+    problem->pass = TILEC_FMHA_FORWARD;
+    problem->builds_block_mask = true;
+    return read_inputs(problem, options);
 }

@@ -4,7 +4,7 @@
 
 #include "library/fmha_kernels.h"
 
-enum { FMHA_MOST_ARGUMENTS = 48, FMHA_MOST_TENSORS = 28, FMHA_MOST_AXES = 5 };
+enum { FMHA_MOST_ARGUMENTS = 64, FMHA_MOST_TENSORS = 40, FMHA_MOST_AXES = 5 };
 
 typedef enum {
     AXIS_END,
@@ -21,6 +21,9 @@ typedef enum {
     AXIS_PAGES,
     AXIS_BLOCKS,
     AXIS_SPLITS,
+    AXIS_QUERY_BLOCKS, // of a block mask, or the groups that share a scale
+    AXIS_KEY_BLOCKS,
+    AXIS_LISTED,
     AXIS_ROLES
 } AxisRole;
 
@@ -35,6 +38,7 @@ typedef struct {
     tilec_fmha_options whole_options; // with zeros for what the caller's header does not have
     const tilec_fmha_options *options;
     tilec_fmha_pass pass;
+    bool builds_block_mask;    // for that pass, and does no more
     bool decodes;              // whether it runs the decoding kernel, as a forward pass may
     int64_t sizes[AXIS_ROLES]; // -1 until a tensor gives it
     int64_t longest_query;
@@ -49,6 +53,8 @@ typedef struct {
 // The options and the inputs, which determine the sizes.
 tilec_error *fmha_read_inputs(FmhaProblem *problem, const tilec_fmha_options *options,
                               tilec_fmha_pass pass);
+// The same for tilec_fmha_build_block_mask.
+tilec_error *fmha_read_block_mask(FmhaProblem *problem, const tilec_fmha_options *options);
 // The forward pass's results and, for the backward pass, the gradients.
 tilec_error *fmha_read_results(FmhaProblem *problem);
 

@@ -13,7 +13,7 @@ const tilec_file library_bundle[] = {
 typedef struct Entry {
     struct Entry *next;
     tilec_kernel *kernel;
-    KernelOpener *open;
+    KernelOpener *open; // NULL for a text, which has no kernel
     size_t key_bytes;
     char key[];
 } Entry;
@@ -33,8 +33,8 @@ static void release_kernels(tilec_device *device, void *state) {
 static const tilec_state_type entry_list_type = {sizeof(EntryList), release_kernels, NULL};
 
 // There is no lock: two threads that miss at once add an entry each, which is harmless.
-tilec_error *cached_kernel(tilec_device *device, KernelOpener *open, const void *key,
-                           size_t key_bytes, tilec_kernel **kernel) {
+static tilec_error *cached_entry(tilec_device *device, KernelOpener *open, const void *key,
+                                 size_t key_bytes, const Entry **found) {
     void *state;
     TRY(tilec_device_state(device, &entry_list_type, &state));
     EntryList *list = state;
@@ -47,13 +47,28 @@ tilec_error *cached_kernel(tilec_device *device, KernelOpener *open, const void 
             return tilec_error_create(TILEC_ERROR_SYSTEM, "out of memory");
         *entry = (Entry){.open = open, .key_bytes = key_bytes};
         memcpy(entry->key, key, key_bytes);
-        tilec_error *error = open(device, key, &entry->kernel);
+        tilec_error *error = open ? open(device, key, &entry->kernel) : NULL;
         if (error) {
             free(entry);
             return error;
         }
         while (!atomic_compare_exchange_weak(list, &entry->next, entry)) continue;
     }
+    *found = entry;
+    return NULL;
+}
+
+tilec_error *cached_kernel(tilec_device *device, KernelOpener *open, const void *key,
+                           size_t key_bytes, tilec_kernel **kernel) {
+    const Entry *entry;
+    TRY(cached_entry(device, open, key, key_bytes, &entry));
     *kernel = entry->kernel;
+    return NULL;
+}
+
+tilec_error *cached_text(tilec_device *device, const char *text, const char **kept) {
+    const Entry *entry = NULL;
+    if (text) TRY(cached_entry(device, NULL, text, strlen(text) + 1, &entry));
+    *kept = entry ? entry->key : NULL;
     return NULL;
 }

@@ -14,4 +14,7 @@ typedef tilec_error *KernelOpener(tilec_device *device, const void *key, tilec_k
 tilec_error *cached_kernel(tilec_device *device, KernelOpener *open, const void *key,
                            size_t key_bytes, tilec_kernel **kernel);
 
+// The device's copy of a text, whose address can stand for it in a key. NULL stays NULL.
+tilec_error *cached_text(tilec_device *device, const char *text, const char **kept);
+
 #endif

@@ -73,8 +73,25 @@ typedef struct {
 
     const DLTensor *dlse; // the gradient of lse, for the backward pass; NULL: 0
 
-    // Lets the forward pass split the keys of a single query, for which it needs a workspace.
+    // Lets the forward pass split the keys of a few queries, for which it needs a workspace.
     bool split_forward;
+
+    // Functions in the tile language, by name; NULL: none. `functions` is the source that defines
+    // them; NULL: that of fmha/mods.tile. Their own tensors and scalars go by name too.
+    const char *score_mod, *mask_mod, *functions;
+    const tilec_argument *function_arguments;
+    int32_t function_argument_count;
+
+    // A block mask, as in PyTorch's BlockMask. For each block of queries, the blocks of keys that
+    // it sees in part, and optionally those that it sees in full. The counts are i32[sequences,
+    // heads, blocks], and the indices have one more axis; both broadcast. The backward pass also
+    // needs the blocks of queries for each block of keys.
+    int32_t block_queries, block_keys; // multiples of 16; 0: 128
+    const DLTensor *kv_num_blocks, *kv_indices, *full_kv_num_blocks, *full_kv_indices;
+    const DLTensor *q_num_blocks, *q_indices, *full_q_num_blocks, *full_q_indices;
+
+    bool int8_scores; // the forward pass multiplies q and k in int8, for which it needs a workspace
+    bool fast_dropout; // a cheaper generator, which draws another mask from the same seed
 } tilec_fmha_options;
 
 static inline tilec_fmha_options tilec_fmha_defaults(tilec_device *device) {
@@ -97,6 +114,12 @@ TILEC_API tilec_error *tilec_fmha_workspace(const tilec_fmha_options *options, t
 TILEC_API tilec_error *tilec_fmha_forward(const tilec_fmha_options *options, tilec_stream stream);
 TILEC_API tilec_error *tilec_fmha_backward(const tilec_fmha_options *options, tilec_stream stream);
 TILEC_API tilec_error *tilec_fmha_decode(const tilec_fmha_options *options, tilec_stream stream);
+
+// Fills in the block mask's lists from `mask_mod`: those for the queries, and those for the keys if
+// they are given. Of q, k and v it reads only the shapes. The lists have every axis, with room for
+// all blocks; size 1 for the sequences or the heads takes the mask of the first.
+TILEC_API tilec_error *tilec_fmha_build_block_mask(const tilec_fmha_options *options,
+                                                   tilec_stream stream);
 
 // A GPU finds a cache that overflows, or a sequence that does not fit, only when the call runs.
 // This returns such an error once, without waiting. The three passes and tilec_stream_wait call it.

@@ -36,6 +36,7 @@ static Op *behind_masks(Op *op) {
 
 static bool is_product(Op *op) {
     op = behind_masks(op);
+    if (op->code == OP_CONVERT && op->args[0]->type.elem == ELEM_I32) op = op->args[0];
     return op->code == OP_PRODUCT || (op->code == OP_ADD && op->args[0]->code == OP_PRODUCT);
 }
 

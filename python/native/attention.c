@@ -134,7 +134,7 @@ PyObject *attention(PyObject *module, PyObject *const *arguments, Py_ssize_t cou
     tilec_fmha_pass pass = (tilec_fmha_pass)PyLong_AsLong(arguments[0]);
     if (PyErr_Occurred()) return NULL;
     tilec_fmha_options options = tilec_fmha_defaults(NULL);
-    options.split_forward = true;
+    options.split_forward = options.fast_dropout = true;
     Borrowed borrowed;
     borrowed_start(&borrowed);
     bool done = set_fields(&options, &borrowed, arguments[1], arguments[2]) &&

@@ -7,11 +7,13 @@
 
 // The log of the sum is f32, and never passes through the input type.
 #define LSE_TOLERANCE 1e-4
+#define STEP 1e-6 // of a central difference
 
 typedef struct {
     const Attention *a;
     Elem rounding; // ELEM_NONE for float64
     const double *q, *k, *v, *dout;
+    const double *shifts; // with int8 scores, what centring the keys took from each row's products
     double *o, *lse, *dq, *dk, *dv, *dbias, *dsinks;
     bool *seen;
 
@@ -51,14 +53,23 @@ static double logit_of(const Reference *r, int key) {
     int ahead = key - r->query - (s->top_left ? 0 : sequence->keys - sequence->queries);
     r->dcap[key] = 1;
     if ((s->causal && ahead > 0) || (s->window && s->right >= 0 && ahead > s->right) ||
-        (s->window && s->left >= 0 && -ahead > s->left) || (a->mask && !at_key(r, a->mask, key).i))
+        (s->window && s->left >= 0 && -ahead > s->left) ||
+        (a->mask && !at_key(r, a->mask, key).i) ||
+        !is_shown(a, r->sequence, r->head, r->query, key))
         return -INFINITY;
     int d = s->head_size;
-    double x = rounded(r, dot(r->q + r->row * d, r->k + (r->first_key + key) * d, d) * a->scale);
+    double x = dot(r->q + r->row * d, r->k + (r->first_key + key) * d, d) * a->scale;
+    x = r->shifts ? x + r->shifts[r->row] * a->scale : rounded(r, x);
+    if (s->score_mod) {
+        double above = modified_score(a, x + STEP, r->sequence, r->head, r->query, key);
+        double below = modified_score(a, x - STEP, r->sequence, r->head, r->query, key);
+        r->dcap[key] = (above - below) / (2 * STEP);
+        x = rounded(r, modified_score(a, x, r->sequence, r->head, r->query, key));
+    }
     if (s->softcap > 0) {
         double capped = rounded(r, tanh(x / s->softcap));
         x = rounded(r, capped * s->softcap);
-        r->dcap[key] = 1 - capped * capped;
+        r->dcap[key] *= 1 - capped * capped;
     }
     if (a->slopes) {
         int64_t slope = (r->sequence * s->heads + r->head) % tensor_elements(a->slopes);
@@ -135,6 +146,40 @@ static void attend_head(Reference *r) {
     }
 }
 
+static void round_groups_to_int8(double *values, int64_t count, int64_t group) {
+    for (int64_t first = 0; first < count; first += group) {
+        double largest = 0;
+        for (int64_t i = first; i < first + group && i < count; i++)
+            largest = fmax(largest, fabs(values[i]));
+        for (int64_t i = first; i < first + group && i < count && largest > 0; i++)
+            values[i] = nearbyint(values[i] / largest * 127) * largest / 127;
+    }
+}
+
+// SageAttention's recipe: centred keys, and a scale for each 128 queries and each 64 keys.
+static void use_int8(Reference *r) {
+    const Scenario *s = &r->a->scenario;
+    int64_t size = s->head_size, group = s->heads / s->key_heads;
+    double *q = tensor_values(r->a->q), *k = tensor_values(r->a->k);
+    double *shifts = doubles_new(tensor_elements(r->a->q) / size);
+    for (const Sequence *one = r->a->sequences; one < r->a->sequences + s->batch; one++)
+        for (int64_t key_head = 0; key_head < s->key_heads; key_head++) {
+            double *keys =
+                k + ((one->key_entry * s->key_heads + key_head) * s->keys + one->first_key) * size;
+            double *mean = doubles_new(size);
+            for (int64_t i = 0; i < one->keys * size; i++) mean[i % size] += keys[i] / one->keys;
+            for (int64_t i = 0; i < one->keys * size; i++) keys[i] -= mean[i % size];
+            round_groups_to_int8(keys, one->keys * size, 64 * size);
+            for (int64_t head = key_head * group; head < (key_head + 1) * group; head++) {
+                int64_t first = (one->entry * s->heads + head) * s->queries + one->first_query;
+                for (int64_t row = first; row < first + one->queries; row++)
+                    shifts[row] = dot(q + row * size, mean, (int)size);
+                round_groups_to_int8(q + first * size, one->queries * size, 128 * size);
+            }
+        }
+    r->q = q, r->k = k, r->shifts = shifts;
+}
+
 static Reference compute(const Attention *a, Elem rounding) {
     const Scenario *s = &a->scenario;
     int64_t rows = a->q->shape[0] * s->heads * s->queries;
@@ -155,6 +200,7 @@ static Reference compute(const Attention *a, Elem rounding) {
                    .p = doubles_new(a->longest_key),
                    .dcap = doubles_new(a->longest_key),
                    .dp = doubles_new(a->longest_key)};
+    if (rounding && s->int8_scores) use_int8(&r);
     for (r.sequence = 0; r.sequence < s->batch; r.sequence++)
         for (r.head = 0; r.head < s->heads; r.head++) attend_head(&r);
     return r;
@@ -193,7 +239,10 @@ void attention_verify(const Attention *a) {
     Elem type = elem_bytes(s->type) == 1 ? ELEM_F16 : s->type;
     Reference exact = compute(a, ELEM_NONE), plain = compute(a, type);
     compare(a, "o", a->o, exact.o, plain.o, s->out_type);
-    if (a->lse) assert_close(a->lse, exact.lse, LSE_TOLERANCE);
+    double lse_tolerance = LSE_TOLERANCE;
+    for (int64_t i = 0; s->int8_scores && a->lse && i < tensor_elements(a->lse); i++)
+        lse_tolerance = fmax(lse_tolerance, 2 * fabs(plain.lse[i] - exact.lse[i]));
+    if (a->lse) assert_close(a->lse, exact.lse, lse_tolerance);
     compare(a, "dq", a->dq, exact.dq, plain.dq, type);
     compare(a, "dk", a->dk, exact.dk, plain.dk, type);
     compare(a, "dv", a->dv, exact.dv, plain.dv, type);

@@ -60,6 +60,8 @@ static void fill_defaults(Scenario *s) {
     DEFAULT(keys, 72);
     DEFAULT(head_size, 16);
     DEFAULT(value_size, s->head_size);
+    DEFAULT(block_queries, 16);
+    DEFAULT(block_keys, 16);
     if (s->page_size) s->keys = round_up(s->keys, s->page_size);
 }
 
@@ -174,6 +176,10 @@ static void make_inputs(Attention *a) {
                                                        s->value_size, s->keys)),
                        ROW_AXIS, COLUMN_AXIS);
     tensor_fill_random(a->q, 1), tensor_fill_random(a->k, 2), tensor_fill_random(a->v, 3);
+    if (s->latent) a->v = copy_of(a->k), a->v->shape[COLUMN_AXIS] = s->value_size;
+    // As in a trained model, the keys share a large component.
+    for (int64_t i = 0; s->int8_scores && i < tensor_elements(a->k); i += s->head_size)
+        tensor_set(a->k, i, (Scalar){.f = tensor_get(a->k, i).f + 30});
     if (s->logit != 0) set_column(a->q, s->logit / a->scale / 16), set_column(a->k, 16);
     int64_t entries = a->q->shape[BATCH_AXIS];
     bool full_bias = s->bias == SPREAD_FULL, full_mask = s->mask == SPREAD_FULL;
@@ -277,6 +283,9 @@ static DLTensor *cache_of(const Attention *a, const Tensor *rows) {
 static void describe_cache(Attention *a) {
     const Scenario *s = &a->scenario;
     a->options.k = cache_of(a, a->k), a->options.v = cache_of(a, a->v);
+    if (s->latent)
+        ((DLTensor *)a->options.v)->data = a->options.k->data,
+                   ((DLTensor *)a->options.v)->strides = a->options.k->strides;
     a->options.splits = s->splits;
     Tensor *lengths = tensor_new(ELEM_I32, SHAPE(s->batch));
     memcpy(lengths->data, s->key_lengths, (size_t)s->batch * sizeof(int32_t));
@@ -316,6 +325,8 @@ static void describe_call(Attention *a, tilec_device *device) {
         o->scale = a->scale, o->p_scale = a->p_scale, o->o_scale = a->o_scale;
     o->atomic = s->atomic, o->fast_math = !s->precise;
     o->tile_queries = s->tile_queries, o->tile_keys = s->tile_keys;
+    o->int8_scores = s->int8_scores, o->fast_dropout = s->fast_dropout;
+    attention_add_functions(a);
 }
 
 Attention *attention_new(tilec_device *device, Scenario scenario) {
@@ -328,6 +339,9 @@ Attention *attention_new(tilec_device *device, Scenario scenario) {
     a->p_scale = fp8 ? 128 : 1;
     a->o_scale = fp8 ? 1.5 : 1;
     make_inputs(a);
+    if (scenario.score_mod)
+        a->by_distance =
+            tensor_fill_random(tensor_new(ELEM_F32, SHAPE(a->scenario.heads, DISTANCES)), 8);
     if (scenario.unseen != 0) poison_unseen_keys(a);
     make_results(a);
     describe_call(a, device);
@@ -349,6 +363,8 @@ static void run_pass(Attention *a, tilec_fmha_pass pass,
 }
 
 void attention_run(Attention *a) {
+    if (a->scenario.blocks == BLOCKS_BUILT)
+        assert_ok(tilec_fmha_build_block_mask(&a->options, NULL));
     if (a->scenario.run == RUN_DECODE)
         run_pass(a, TILEC_FMHA_DECODE, tilec_fmha_decode);
     else

@@ -13,7 +13,10 @@ typedef enum { RUN_FORWARD, RUN_BOTH_WAYS, RUN_DECODE } Run;
 typedef enum { STORED_BNHD, STORED_BHND, STORED_PACKED, STORED_ODD } Storage;
 typedef enum { SPREAD_NONE, SPREAD_FULL, SPREAD_BROADCAST } Spread;
 
-enum { MOST_SEQUENCES = 5 };
+// The library builds a block mask from the mask function, or the test draws its blocks.
+typedef enum { BLOCKS_NONE, BLOCKS_BUILT, BLOCKS_DRAWN, BLOCKS_DRAWN_ALL_PARTIAL } Blocks;
+
+enum { MOST_SEQUENCES = 5, DISTANCES = 7 };
 
 // Zero is the default everywhere.
 typedef struct {
@@ -37,6 +40,13 @@ typedef struct {
     double fill;   // if not 0, the bias has it throughout every third row
     double unseen; // if not 0, the keys and values that no query sees hold it
 
+    bool score_mod, mask_mod; // those of functions.c
+    Blocks blocks;
+    Spread block_spread; // 0: each sequence and head has its own lists
+    int block_queries, block_keys;
+
+    bool latent; // v is a view of the start of k
+    bool int8_scores, fast_dropout;
     bool atomic, precise, dlse;
     int tile_queries, tile_keys;
 } Scenario;
@@ -52,6 +62,7 @@ typedef struct {
     int longest_query, longest_key;
     double scale, p_scale, o_scale;
     Tensor *q, *k, *v, *dout, *dlse, *bias, *mask, *slopes, *sinks;
+    Tensor *by_distance;                                    // the score function's
     const double *k_before, *v_before;                      // the scenario's `unseen`
     Tensor *o, *lse, *kept, *dq, *dk, *dv, *dbias, *dsinks; // they start as NaN
     tilec_fmha_options options;
@@ -68,6 +79,14 @@ bool *attention_keys_seen(const Attention *attention);
 void attention_verify(const Attention *attention);
 // All of the above.
 Attention *check_scenario(const char *target, Scenario scenario);
+
+// ---- functions.c
+// Puts the scenario's functions and block mask into the options.
+void attention_add_functions(Attention *attention);
+// The same in C. Positions are within the sequence.
+double modified_score(const Attention *attention, double score, int sequence, int head, int query,
+                      int key);
+bool is_shown(const Attention *attention, int sequence, int head, int query, int key);
 
 // The tensor as it is.
 DLTensor *as_dlpack(const Tensor *tensor);

@@ -42,6 +42,8 @@ static const Scenario features[] = {
     {"without fast math", .precise = true},
     {"e4m3", .type = ELEM_E4M3},
     {"e5m2 in and out", .type = ELEM_E5M2, .out_type = ELEM_E5M2},
+    {"fast dropout", BOTH_WAYS, .dropout_p = 0.3, .fast_dropout = true},
+    {"int8 scores", .int8_scores = true, .key_heads = 1, .queries = 140, .sinks = true},
 
     {"decode", DECODE},
     {"decode, grouped heads", DECODE, .heads = 14, .key_heads = 2},
@@ -73,7 +75,7 @@ START_TEST(a_feature_matches_float64) {
 
 // Cases that share kernels are neighbours, and stay on one family in a short run.
 Suite *test_suite(void) {
-    static const int group_starts[] = {0, 12, 20, 29, 36, 45, COUNT(features)};
+    static const int group_starts[] = {0, 12, 20, 29, 38, 47, COUNT(features)};
     Suite *suite = suite_create("fmha/features");
     for (int family = 0; family < test_family_count(); family++) {
         TCase *tests = family_case(suite, family);

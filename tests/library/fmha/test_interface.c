@@ -62,6 +62,8 @@ START_TEST(wrong_tensors_are_refused_by_name) {
     REFUSED(forward, o.k = o.v = NEW_TENSOR(BF16, 2, 72, 2, 16), "'k' must have the type of 'q'");
     REFUSED(forward, o.q = NEW_TENSOR(F32, 2, 56, 2, 16), "'q' must be f16");
     REFUSED(forward, o.v = NEW_TENSOR(F16, 2, 72, 2, 520), "above 512");
+    REFUSED(forward, o.q = o.k = o.v = NEW_TENSOR(E4M3, 2, 56, 2, 16);
+            o.int8_scores = true, "'int8_scores' needs f16 or bf16");
     REFUSED(forward, o.bias = NEW_TENSOR(F16, 56, 71),
             "'bias' has size 71 on axis 1, but keys = 72");
     REFUSED(forward, o.bias = NEW_TENSOR(BOOL, 72), "'bias' must have a float type");
@@ -76,7 +78,9 @@ START_TEST(a_refused_backward_pass_writes_nothing) {
     REFUSED(backward, o.atomic = true, "'dbias' is not supported with 'atomic'");
     REFUSED(backward, o.lse = NULL, "needs 'lse'");
     REFUSED(backward, o.workspace_bytes--, "'workspace' has");
-    REFUSED(backward, o.v = NEW_TENSOR(F16, 2, 72, 2, 264), "above 256");
+    REFUSED(backward, o.v = NEW_TENSOR(F16, 2, 72, 2, 520), "above 512");
+    REFUSED(backward, o.int8_scores = true,
+            "'int8_scores' is supported only by tilec_fmha_forward");
     REFUSED(backward, o.q = o.k = o.v = NEW_TENSOR(E4M3, 2, 56, 2, 16);
             o.bias = o.dbias = NULL, "fp8 is not supported");
     // Only the last kernel can see this one.
@@ -111,18 +115,19 @@ START_TEST(memory_grows_linearly_with_length) {
 static const struct {
     Scenario scenario;
     bool decodes;
-} single_queries[] = {
+} few_queries[] = {
     {{"one query", .queries = 1, .causal = true}, true},
     {{"an fp8 cache", .queries = 1, .cache_type = ELEM_E4M3}, true},
     {{"two queries", .queries = 2}, false},
+    {{"four queries with many keys", .queries = 4, .keys = 300, .causal = true}, true},
     {{"dropout", .queries = 1, .dropout_p = 0.3}, false},
     {{"column-major V", .queries = 1, .v_columns = true}, false},
     {{"given tiles", .queries = 1, SMALL_TILES}, false},
 };
 
 // The forward kernel has a workgroup for each head, and the decoding kernel one for each key head.
-START_TEST(a_forward_pass_of_one_query_decodes) {
-    Scenario scenario = single_queries[_i].scenario;
+START_TEST(a_forward_pass_of_few_queries_decodes) {
+    Scenario scenario = few_queries[_i].scenario;
     scenario.batch = 1, scenario.heads = 6, scenario.key_heads = 2;
     Attention *a = new_call(scenario);
     SimStats stats;
@@ -131,7 +136,7 @@ START_TEST(a_forward_pass_of_one_query_decodes) {
     attention_verify(a);
     // With dropout, the last launch draws the mask for the test. It too goes by heads.
     ck_assert_uint_eq(stats.workgroups,
-                      single_queries[_i].decodes ? scenario.key_heads : scenario.heads);
+                      few_queries[_i].decodes ? scenario.key_heads : scenario.heads);
 }
 
 // Older programs may leave a workspace in the options that is freed, or in use elsewhere.
@@ -159,6 +164,17 @@ START_TEST(a_forward_pass_uses_the_workspace_only_if_allowed) {
     a->options.size = offsetof(tilec_fmha_options, split_forward);
     assert_ok(tilec_fmha_workspace(&a->options, TILEC_FMHA_FORWARD, &bytes));
     ck_assert_uint_eq(bytes, 0);
+}
+
+// Several queries once needed no workspace, so a program may give none.
+START_TEST(few_queries_are_split_only_with_a_workspace) {
+    Attention *a = new_call((Scenario){"few queries", .queries = 4, .keys = 600});
+    a->options.split_forward = true;
+    assert_ok(tilec_fmha_forward(&a->options, NULL));
+    attention_verify(a);
+    attention_run(a);
+    ck_assert_float_finite(*(const float *)a->options.workspace);
+    attention_verify(a);
 }
 
 // Work on a tile with NaN in it would corrupt the results, whatever its weights.
@@ -192,8 +208,8 @@ static void assert_independent(const double *first, const double *second, int co
 
 START_TEST(dropout_follows_the_seed_and_the_offset) {
     enum { ROW = 72, HEAD = 56 * ROW, COMPARED = 2 * HEAD };
-    Attention *a =
-        attention_new(open_attention_device("gfx1201"), (Scenario){.dropout_p = 0.3, SMALL_TILES});
+    Attention *a = attention_new(open_attention_device("gfx1201"),
+                                 (Scenario){.dropout_p = 0.3, .fast_dropout = _i, SMALL_TILES});
     const double *mask = mask_drawn(a);
     ck_assert_mem_eq(mask_drawn(a), mask, sizeof(double) * 4 * HEAD);
     const int shifts[] = {1, ROW, HEAD, 2 * HEAD};
@@ -205,11 +221,33 @@ START_TEST(dropout_follows_the_seed_and_the_offset) {
     a->options.seed ^= UINT64_C(1) << 63;
     assert_independent(later, mask_drawn(a), COMPARED);
 
+    if (a->options.fast_dropout) return;
+
     // A program from before `seed_tensor` has other bytes there.
     a->options.seed ^= UINT64_C(1) << 63;
     a->options.seed_tensor = a->options.q;
     a->options.size = offsetof(tilec_fmha_options, seed_tensor);
     ck_assert_mem_eq(mask_drawn(a), later, sizeof(double) * 4 * HEAD);
+}
+
+// In a mask that is a simple function of a row's number and a key's, the four corners of a
+// rectangle are related. With fair coins their parity is fair too. The margin is five deviations.
+START_TEST(fast_dropout_has_no_pattern_of_rows_times_keys) {
+    enum { ROW = 72, ROWS = 4 * 56 };
+    Attention *a = attention_new(open_attention_device("gfx1201"),
+                                 (Scenario){.dropout_p = 0.5, .fast_dropout = true, SMALL_TILES});
+    a->options.seed = a->options.offset = 0;
+    const double *mask = mask_drawn(a);
+    for (int down = 1; down <= 16; down++)
+        for (int across = 1; across <= 16; across++) {
+            int odd = 0, count = 0;
+            for (int row = 0; row + down < ROWS; row++)
+                for (int key = 0; key + across < ROW; key++, count++) {
+                    const double *top = mask + row * ROW + key, *bottom = top + down * ROW;
+                    odd += (int)(top[0] + top[across] + bottom[0] + bottom[across]) % 2;
+                }
+            ck_assert_double_eq_tol((double)odd / count, 0.5, 5 * sqrt(0.25 / count));
+        }
 }
 
 START_TEST(gradients_do_not_depend_on_the_order_of_waves) {
@@ -246,7 +284,7 @@ START_TEST(threads_share_a_device) {
 static char *causal_dkdv_ir(tilec_device *device, int tile_queries, int tile_keys) {
     tilec_kernel *kernel;
     char *ir;
-    FmhaChoice choice = {FMHA_CAUSAL, tile_queries, tile_keys, true};
+    FmhaChoice choice = {FMHA_CAUSAL, tile_queries, tile_keys, .fast_math = true};
     assert_ok(fmha_kernel(device, FMHA_BACKWARD_DKDV, choice, &kernel));
     assert_ok(tilec_emit(kernel, "ir", &ir, NULL));
     return ir;
@@ -298,13 +336,15 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_refused_backward_pass_writes_nothing);
     tcase_add_test(tests, memory_grows_linearly_with_length);
     tcase_add_loop_test(tests, hidden_tiles_are_skipped, 0, 2);
-    tcase_add_test(tests, dropout_follows_the_seed_and_the_offset);
+    tcase_add_loop_test(tests, dropout_follows_the_seed_and_the_offset, 0, 2);
+    tcase_add_test(tests, fast_dropout_has_no_pattern_of_rows_times_keys);
     tcase_add_test(tests, gradients_do_not_depend_on_the_order_of_waves);
     tcase_add_test(tests, threads_share_a_device);
     if (!test_gpu())
-        tcase_add_loop_test(tests, a_forward_pass_of_one_query_decodes, 0, COUNT(single_queries));
+        tcase_add_loop_test(tests, a_forward_pass_of_few_queries_decodes, 0, COUNT(few_queries));
     if (!test_gpu())
         tcase_add_loop_test(tests, a_forward_pass_uses_the_workspace_only_if_allowed, 0, 2);
+    if (!test_gpu()) tcase_add_test(tests, few_queries_are_split_only_with_a_workspace);
     if (!test_gpu()) tcase_add_test(tests, the_library_carries_its_tuned_results);
     if (!test_gpu()) tcase_add_test(tests, only_a_first_call_allocates);
     suite_add_tcase(suite, tests);

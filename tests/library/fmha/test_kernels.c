@@ -10,20 +10,24 @@ enum { MOST_LDS_BYTES = 65536 };
 static const struct {
     const char *name;
     const char *head_size; // the parameter, if it has one
-    int largest, largest_without_spills;
+    int largest;
     const char *every_feature;
 } kernels[] = {
-    {"dropout_mask", NULL, 0, 0, ""},
-    {"check_lengths", NULL, 0, 0, "-DVARLEN=1 -DVARLEN_KEYS=1 -DPAGED=1"},
-    {"backward_sinks", NULL, 0, 0, "-DVARLEN=1 -DRESIDUAL=1"},
-    {"combine", "DV", 512, 512, "-DLSE=0 -DRESIDUAL=1"},
-    {"backward_prepare", "D", 256, 256, "-DATOMIC=1 -DDLSE=1"},
-    {"backward_finish", "D", 256, 256, "-DDT=bf16"},
-    {"forward", "D", 512, 256, SMALL SCORING "-DSINKS=1 -DDROPOUT=1 -DV_COLUMNS=1"},
-    {"decode", "D", 512, 256, SMALL SCORING "-DSINKS=1 -DPAGED=1 -DLENGTHS=1 -DRESIDUAL=1"},
-    {"backward_residual", "D", 256, 256, SMALL SCORING "-DSINKS=1"},
-    {"backward_dq", "D", 256, 128, SMALL SCORING "-DDROPOUT=1 -DDBIAS=1 -DRESIDUAL=1"},
-    {"backward_dkdv", "D", 256, 128, SMALL SCORING "-DDROPOUT=1 -DATOMIC=1 -DRESIDUAL=1"},
+    {"dropout_mask", NULL, 0, ""},
+    {"check_lengths", NULL, 0, "-DVARLEN=1 -DVARLEN_KEYS=1 -DPAGED=1"},
+    {"backward_sinks", NULL, 0, "-DVARLEN=1 -DRESIDUAL=1"},
+    {"combine", "DV", 512, "-DLSE=0 -DRESIDUAL=1"},
+    {"backward_prepare", "D", 512, "-DATOMIC=1 -DDLSE=1"},
+    {"backward_finish", "D", 512, "-DDT=bf16"},
+    {"key_means", "D", 512, "-DVARLEN=1"},
+    {"quantize", "D", 512, "-DVARLEN=1 -DD=16"},
+    {"block_mask", NULL, 0,
+     "--functions=fmha/mods.tile -DMASK_MOD=sliding_window -DBLOCK_Q=16 -DBLOCK_K=16"},
+    {"forward", "D", 512, SMALL SCORING "-DSINKS=1 -DDROPOUT=1 -DV_COLUMNS=1"},
+    {"decode", "D", 512, SMALL SCORING "-DSINKS=1 -DPAGED=1 -DLENGTHS=1 -DRESIDUAL=1"},
+    {"backward_residual", "D", 512, SMALL SCORING "-DSINKS=1"},
+    {"backward_dq", "D", 512, SMALL SCORING "-DDROPOUT=1 -DDBIAS=1 -DRESIDUAL=1"},
+    {"backward_dkdv", "D", 512, SMALL SCORING "-DDROPOUT=1 -DATOMIC=1 -DRESIDUAL=1"},
 };
 enum { LIGHT_KERNELS = 6 };
 
@@ -51,8 +55,7 @@ static const char *misfit(const char *target, int kernel, int size) {
     ck_assert_msg(object, "%s", why.text);
     SimKernel code = *sim_object_kernel(object, 0);
     sim_object_free(object);
-    bool may_spill = parameter && size > kernels[kernel].largest_without_spills;
-    if (code.lds_bytes <= MOST_LDS_BYTES && (may_spill || !code.vgpr_spills)) return "";
+    if (code.lds_bytes <= MOST_LDS_BYTES && !code.vgpr_spills) return "";
     return test_format("%s %s on %s has %u bytes of LDS and spills %u registers\n",
                        kernels[kernel].name, define, target, code.lds_bytes, code.vgpr_spills);
 }
