@@ -68,7 +68,15 @@ static Op *copy_of(Builder *b, OpMap *copies, const Op *op) {
 
 // Sizes and arguments come where they are first used, since the text form gives them no place.
 static void clone_launch(Builder *b, OpMap *copies) {
-    FOR_EACH_OP (op, &b->kernel->launch) {
+    const Kernel *kernel = b->kernel;
+    bool *needed = NEW_ARRAY(kernel->arena, bool, kernel->op_count);
+    for (int axis = 0; axis < kernel->grid_rank; axis++) needed[kernel->grid[axis]->id] = true;
+    for (int at = kernel->launch.count; at--;) {
+        const Op *op = kernel->launch.items[at];
+        for (int i = 0; i < op->arg_count; i++) needed[op->args[i]->id] |= needed[op->id];
+    }
+    FOR_EACH_OP (op, &kernel->launch) {
+        if (!needed[op->id]) continue;
         for (int i = 0; i < op->arg_count; i++) copy_of(b, copies, op->args[i]);
         if (op->arg_count) clone_op(b, copies, op);
     }
