@@ -134,7 +134,7 @@ START_TEST(atomics_functions_and_networks_compile) {
                 "}",
                 "--variant=general");
     size_t size = 0;
-    emit(compiled, "cubin", &size);
+    emit(compiled, "hsaco", &size);
     ck_assert_uint_gt(size, 0);
 }
 
