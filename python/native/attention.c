@@ -1,18 +1,9 @@
-// attention(pass, names, values, allocate): fills in tilec_fmha_options and runs a pass.
-// A value of None leaves its option at the default. `allocate(like, bytes)` makes the workspace;
-// if it is None, the inputs are checked and nothing runs.
+// attention(pass, names, values, allocate[, own]): fills in tilec_fmha_options and runs a pass.
+// If `allocate` is None, the inputs are checked and nothing runs. `own` is a dict of the arguments
+// of the score and mask functions.
 #include "python/native/native.h"
 
-typedef enum { READ, WRITTEN, REAL, FLAG, I32 } FieldKind;
-
-typedef struct {
-    const char *name;
-    size_t offset;
-    FieldKind kind;
-} Field;
-
-#define FIELD(name, kind)                                                                          \
-    { #name, offsetof(tilec_fmha_options, name), kind }
+#define FIELD(name, kind) FIELD_OF(tilec_fmha_options, name, kind)
 
 // The backward pass reads `o` and `lse`, but they are always tensors that the package has made.
 static const Field fields[] = {
@@ -50,55 +41,41 @@ static const Field fields[] = {
     FIELD(dbias, WRITTEN),
     FIELD(dsinks, WRITTEN),
     FIELD(atomic, FLAG),
+    FIELD(functions, TEXT),
+    FIELD(score_mod, TEXT),
+    FIELD(mask_mod, TEXT),
+    FIELD(block_queries, I32),
+    FIELD(block_keys, I32),
+    FIELD(kv_num_blocks, READ),
+    FIELD(kv_indices, READ),
+    FIELD(full_kv_num_blocks, READ),
+    FIELD(full_kv_indices, READ),
+    FIELD(q_num_blocks, READ),
+    FIELD(q_indices, READ),
+    FIELD(full_q_num_blocks, READ),
+    FIELD(full_q_indices, READ),
+    {0},
 };
-enum { FIELD_COUNT = sizeof fields / sizeof *fields };
 
-static PyObject *field_numbers; // by name
+static OptionTable table = {"attention", fields, NULL};
 
-bool attention_initialise(void) {
-    bool stored = (field_numbers = PyDict_New());
-    for (int i = 0; stored && i < FIELD_COUNT; i++) {
-        PyObject *number = PyLong_FromLong(i);
-        stored = number && PyDict_SetItemString(field_numbers, fields[i].name, number) == 0;
-        Py_XDECREF(number);
+static bool set_function_arguments(tilec_fmha_options *options, Borrowed *borrowed, PyObject *own,
+                                   tilec_argument *arguments) {
+    if (!PyDict_Check(own) || PyDict_Size(own) > MOST_DECLARED)
+        return refuse("the functions can have at most %d tensors and scalars", MOST_DECLARED);
+    options->function_arguments = arguments;
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; PyDict_Next(own, &at, &key, &value);) {
+        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+        if (!name) return false;
+        arguments[options->function_argument_count++] =
+            PyLong_Check(value) ? tilec_integer_argument(name, PyLong_AsLongLong(value))
+            : PyFloat_Check(value)
+                ? tilec_real_argument(name, PyFloat_AsDouble(value))
+                : tilec_tensor_argument(name, borrow_tensor(borrowed, name, value, false));
+        if (PyErr_Occurred()) return false;
     }
-    return stored;
-}
-
-static bool set_field(tilec_fmha_options *options, Borrowed *borrowed, const Field *field,
-                      PyObject *value) {
-    void *place = (char *)options + field->offset;
-    switch (field->kind) {
-    case READ:
-    case WRITTEN:
-        return (*(const DLTensor **)place =
-                    borrow_tensor(borrowed, field->name, value, field->kind == WRITTEN));
-    case REAL:
-        *(double *)place = PyFloat_AsDouble(value);
-        return (!PyErr_Occurred() && !isnan(*(double *)place)) ||
-               refuse("'%s' must be a number, not %R", field->name, value);
-    case FLAG: *(bool *)place = PyObject_IsTrue(value); return !PyErr_Occurred();
-    case I32: break;
-    }
-    long long whole = PyLong_AsLongLong(value);
-    *(int32_t *)place = (int32_t)whole;
-    return (!PyErr_Occurred() && whole == (int32_t)whole) ||
-           refuse("'%s' must be a whole number of at most 32 bits, not %R", field->name, value);
-}
-
-static bool set_fields(tilec_fmha_options *options, Borrowed *borrowed, PyObject *names,
-                       PyObject *values) {
-    Py_ssize_t count = PyTuple_Size(names);
-    if (count < 0 || count > FIELD_COUNT || count != PyTuple_Size(values))
-        return refuse("attention takes a tuple of names, and a tuple with a value for each");
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *name = PyTuple_GetItem(names, i), *value = PyTuple_GetItem(values, i);
-        if (value == Py_None) continue;
-        PyObject *number = PyDict_GetItem(field_numbers, name);
-        if (!number) return refuse("attention has no option %R", name);
-        if (!set_field(options, borrowed, &fields[PyLong_AsLong(number)], value)) return false;
-    }
-    return (options->device = device_for(borrowed->place));
+    return true;
 }
 
 static bool queue_pass(const tilec_fmha_options *options, tilec_fmha_pass pass,
@@ -112,32 +89,29 @@ static bool queue_pass(const tilec_fmha_options *options, tilec_fmha_pass pass,
     return succeeded(error);
 }
 
-// The tensors' library reuses the workspace only behind the work that is queued on this stream.
 static bool run_pass(tilec_fmha_options *options, Borrowed *borrowed, tilec_fmha_pass pass,
                      PyObject *allocate) {
-    if (!succeeded(tilec_fmha_workspace(options, pass, &options->workspace_bytes))) return false;
+    if (!(options->device = device_for(borrowed->place)) ||
+        !succeeded(tilec_fmha_workspace(options, pass, &options->workspace_bytes)))
+        return false;
     if (allocate == Py_None) return succeeded(tilec_fmha_pending_error(options->device));
-    if (!options->workspace_bytes) return queue_pass(options, pass, borrowed->stream);
-    PyObject *workspace = PyObject_CallFunction(allocate, "OK", borrowed->first,
-                                                (unsigned long long)options->workspace_bytes);
-    const DLTensor *memory =
-        workspace ? borrow_tensor(borrowed, "workspace", workspace, true) : NULL;
-    if (memory) options->workspace = (char *)memory->data + memory->byte_offset;
-    bool queued = memory && queue_pass(options, pass, borrowed->stream);
-    Py_XDECREF(workspace);
-    return queued;
+    return borrow_workspace(borrowed, allocate, options->workspace_bytes, &options->workspace) &&
+           queue_pass(options, pass, borrowed->stream);
 }
 
 PyObject *attention(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     (void)module;
-    if (count != 4) return PyErr_Format(PyExc_TypeError, "attention takes 4 arguments");
+    if (count != 4 && count != 5)
+        return PyErr_Format(PyExc_TypeError, "attention takes 4 or 5 arguments");
     tilec_fmha_pass pass = (tilec_fmha_pass)PyLong_AsLong(arguments[0]);
     if (PyErr_Occurred()) return NULL;
     tilec_fmha_options options = tilec_fmha_defaults(NULL);
     options.split_forward = options.fast_dropout = true;
+    tilec_argument own[MOST_DECLARED];
     Borrowed borrowed;
     borrowed_start(&borrowed);
-    bool done = set_fields(&options, &borrowed, arguments[1], arguments[2]) &&
+    bool done = set_options(&table, &options, &borrowed, arguments[1], arguments[2]) &&
+                (count == 4 || set_function_arguments(&options, &borrowed, arguments[4], own)) &&
                 run_pass(&options, &borrowed, pass, arguments[3]);
     borrowed_finish(&borrowed);
     return done ? Py_NewRef(Py_None) : NULL;

@@ -1,7 +1,7 @@
 // The base of tilec.Kernel: one program, with a copy for each device on which it has run.
 #include "python/native/native.h"
 
-enum { MOST_DECLARED = MOST_ARGUMENTS / 2 };
+enum { MOST_AXES = 8 };
 
 typedef struct Copy {
     struct Copy *next;
@@ -162,12 +162,17 @@ static bool add_given(Call *call, PyObject *positional, PyObject *keywords) {
     return true;
 }
 
-static bool add_output(Call *call, const tilec_output *output) {
+static PyObject *shape_of(const tilec_output *output) {
     PyObject *shape = PyTuple_New(output->rank);
     for (int axis = 0; shape && axis < output->rank; axis++) {
         PyObject *size = PyLong_FromLongLong(output->shape[axis]);
         if (!size || PyTuple_SetItem(shape, axis, size) < 0) Py_CLEAR(shape);
     }
+    return shape;
+}
+
+static bool add_output(Call *call, const tilec_output *output) {
+    PyObject *shape = shape_of(output);
     PyObject *like = call->borrowed.first ? call->borrowed.first : Py_None;
     PyObject *tensor =
         shape ? PyObject_CallFunction(hooks.zeros, "ONs", like, shape, output->type) : NULL;
@@ -228,6 +233,51 @@ static PyObject *kernel_call(PyObject *object, PyObject *positional, PyObject *k
     return result;
 }
 
+// ---- Outputs, for tensors that have no memory
+
+// A tensor is a tuple of its element type and its sizes.
+static bool add_described(Call *call, const char *name, PyObject *value, int64_t *shape) {
+    if (!PyTuple_Check(value)) return add_scalar(call, name, value);
+    int rank = (int)PyTuple_Size(value) - 1;
+    if (rank < 0 || rank > MOST_AXES) return refuse("argument '%s' has %d axes", name, rank);
+    const char *type = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(value, 0), NULL);
+    for (int axis = 0; type && axis < rank; axis++)
+        shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(value, axis + 1));
+    if (PyErr_Occurred()) return false;
+    DLTensor *tensor = &call->borrowed.tensors[call->count];
+    *tensor = tilec_tensor(device_for((DLDevice){kDLCPU, 0}), NULL, type, rank, shape);
+    call->arguments[call->count++] = tilec_tensor_argument(name, tensor);
+    return true;
+}
+
+// From a dict of arguments to one of the `out` tensors that they lack, as (type, shape).
+static PyObject *kernel_missing_outputs(PyObject *object, PyObject *given) {
+    if (!PyDict_Check(given) || PyDict_Size(given) > MOST_ARGUMENTS)
+        return PyErr_Format(PyExc_TypeError, "expected a dict of at most %d", MOST_ARGUMENTS);
+    Call call;
+    call.count = 0;
+    int64_t shapes[MOST_ARGUMENTS][MOST_AXES];
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; PyDict_Next(given, &at, &key, &value);) {
+        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+        if (!name || !add_described(&call, name, value, shapes[call.count])) return NULL;
+    }
+    tilec_kernel *kernel = kernel_on((Kernel *)object, (DLDevice){kDLCPU, 0});
+    if (!kernel) return NULL;
+    tilec_output outputs[MOST_DECLARED];
+    int count;
+    tilec_error *error;
+    WITHOUT_GIL(error, tilec_missing_outputs(kernel, call.arguments, call.count, outputs, &count));
+    PyObject *missing = succeeded(error) ? PyDict_New() : NULL;
+    for (int i = 0; missing && i < count; i++) {
+        PyObject *output = Py_BuildValue("sN", outputs[i].type, shape_of(&outputs[i]));
+        if (!output || PyDict_SetItemString(missing, outputs[i].name, output) < 0)
+            Py_CLEAR(missing);
+        Py_XDECREF(output);
+    }
+    return missing;
+}
+
 // ---- The rest of the type
 
 static PyObject *kernel_emit(PyObject *object, PyObject *arguments) {
@@ -254,7 +304,20 @@ static PyObject *kernel_arguments(PyObject *object, void *context) {
     return PySequence_Tuple(((Kernel *)object)->places);
 }
 
-static PyMethodDef methods[] = {{"_emit", kernel_emit, METH_VARARGS, NULL}, {0}};
+static PyObject *kernel_roles(PyObject *object, PyObject *nothing) {
+    (void)nothing;
+    const Kernel *self = (Kernel *)object;
+    char roles[MOST_DECLARED];
+    for (int i = 0; i < self->count; i++) roles[i] = (char)self->roles[i];
+    return PyBytes_FromStringAndSize(roles, self->count);
+}
+
+static PyMethodDef methods[] = {
+    {"_emit", kernel_emit, METH_VARARGS, NULL},
+    {"_missing_outputs", kernel_missing_outputs, METH_O, NULL},
+    {"_list_roles", kernel_roles, METH_NOARGS, NULL},
+    {0},
+};
 
 static PyGetSetDef properties[] = {
     {"name", kernel_name, NULL, "The kernel's name in its source.", NULL},

@@ -68,6 +68,7 @@ static PyMethodDef functions[] = {
     {"swap_simulator", swap_simulator, METH_O, NULL},
     {"raise_pending_error", raise_pending_error, METH_NOARGS, NULL},
     {"attention", (PyCFunction)(void (*)(void))attention, METH_FASTCALL, NULL},
+    {"gemm", (PyCFunction)(void (*)(void))gemm, METH_FASTCALL, NULL},
     {0},
 };
 
@@ -80,8 +81,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         !import_hook(&hooks.report, "tilec._errors", "report") ||
         !import_hook(&hooks.export_tensor, "tilec._tensors", "export") ||
         !import_hook(&hooks.check_type, "tilec._tensors", "check_type") ||
-        !import_hook(&hooks.zeros, "tilec._tensors", "zeros") || !tensors_initialise() ||
-        !attention_initialise())
+        !import_hook(&hooks.zeros, "tilec._tensors", "zeros") || !tensors_initialise())
         return NULL;
     PyObject *module = PyModule_Create(&definition);
     PyObject *kernel_type = module ? PyType_FromSpec(&kernel_spec) : NULL;

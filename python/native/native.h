@@ -12,7 +12,7 @@
 #include "runtime/tilec.h"
 
 // A kernel's arguments and its run-time sizes, together.
-enum { MOST_ARGUMENTS = 128 };
+enum { MOST_ARGUMENTS = 128, MOST_DECLARED = MOST_ARGUMENTS / 2 };
 
 // ---- module.c
 
@@ -52,8 +52,8 @@ PyObject *raise_pending_error(PyObject *module, PyObject *nothing);
 // The tensors of one launch, and where it runs.
 typedef struct {
     DLTensor tensors[MOST_ARGUMENTS];
-    PyObject *capsules[MOST_ARGUMENTS]; // keep exported tensors alive
-    int count, capsule_count;
+    PyObject *owned[MOST_ARGUMENTS]; // keep exported tensors and the workspace alive
+    int count, owned_count;
     PyObject *first; // borrowed; new tensors are of its library and on its device
     DLDevice place;
     tilec_stream stream;
@@ -65,10 +65,35 @@ void borrowed_start(Borrowed *borrowed);
 const DLTensor *borrow_tensor(Borrowed *borrowed, const char *name, PyObject *object, bool written);
 void borrowed_finish(Borrowed *borrowed);
 
-// ---- kernel.c and attention.c
+// ---- options.c
+
+typedef enum { READ, WRITTEN, REAL, FLAG, I32, TEXT } FieldKind;
+
+typedef struct {
+    const char *name;
+    size_t offset;
+    FieldKind kind;
+} Field;
+
+#define FIELD_OF(type, name, kind)                                                                 \
+    { #name, offsetof(type, name), kind }
+
+typedef struct {
+    const char *call;
+    const Field *fields; // up to one with no name
+    PyObject *numbers;   // of the fields, by name; made at the first call
+} OptionTable;
+
+// `names` and `values` are tuples. A value of None leaves its option at the default.
+bool set_options(OptionTable *table, void *options, Borrowed *borrowed, PyObject *names,
+                 PyObject *values);
+// `allocate(like, bytes)` makes it.
+bool borrow_workspace(Borrowed *borrowed, PyObject *allocate, size_t bytes, void **workspace);
+
+// ---- kernel.c, attention.c and gemm.c
 
 extern PyType_Spec kernel_spec;
-bool attention_initialise(void);
 PyObject *attention(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *gemm(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 #endif

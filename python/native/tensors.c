@@ -30,7 +30,7 @@ bool tensors_initialise(void) {
 }
 
 void borrowed_start(Borrowed *borrowed) {
-    borrowed->count = borrowed->capsule_count = 0;
+    borrowed->count = borrowed->owned_count = 0;
     borrowed->first = NULL;
     borrowed->place = (DLDevice){kDLCPU, 0};
     borrowed->stream = NULL;
@@ -40,7 +40,7 @@ void borrowed_finish(Borrowed *borrowed) {
     // A capsule's destructor may run Python, which must not find an exception pending.
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    for (int i = 0; i < borrowed->capsule_count; i++) Py_DECREF(borrowed->capsules[i]);
+    for (int i = 0; i < borrowed->owned_count; i++) Py_DECREF(borrowed->owned[i]);
     PyErr_Restore(type, value, traceback);
 }
 
@@ -74,7 +74,7 @@ static bool describe_by_table(const ExchangeTable *table, PyObject *object, Desc
 static bool describe_by_capsule(Borrowed *borrowed, PyObject *object, Described *described) {
     PyObject *exported = PyObject_CallFunctionObjArgs(hooks.export_tensor, object, NULL);
     if (!exported) return false;
-    borrowed->capsules[borrowed->capsule_count++] = exported;
+    borrowed->owned[borrowed->owned_count++] = exported;
     PyObject *capsule, *stream;
     if (!PyArg_ParseTuple(exported, "OO", &capsule, &stream)) return false;
     described->stream = PyLong_AsVoidPtr(stream);

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from tilec import _native
-from tilec._tensors import empty, empty_like, full, zeros, zeros_like
+from tilec._tensors import empty, empty_like, full, workspace, zeros, zeros_like
 
 BNHD, BHND = 0, 1  # tilec_fmha_layout
 FORWARD, BACKWARD, DECODE = 1, 2, 3  # tilec_fmha_pass
@@ -39,10 +39,6 @@ _DECODE = (*_FORWARD, "cache_seqlens", "block_table", "splits")
 _BACKWARD = (*_FORWARD, "dout", "dlse", "atomic", "dq", "dk", "dv", "dbias", "dsinks")
 
 
-def _workspace(like: Any, size: int) -> Any:
-    return empty(like, (size,), "u8")
-
-
 def _rows_of_heads(q: Any, features: Features) -> tuple[int, ...]:
     """The shape of `lse`."""
     *batch, rows, heads, _ = q.shape
@@ -68,7 +64,7 @@ def new_results(q: Any, v: Any, features: Features) -> tuple[Any, Any]:
 
 def attention(q: Any, k: Any, v: Any, features: Features) -> tuple[Any, Any]:
     results = new_results(q, v, features)
-    _native.attention(FORWARD, _FORWARD, (q, k, v, *features, *results), _workspace)
+    _native.attention(FORWARD, _FORWARD, (q, k, v, *features, *results), workspace)
     return results
 
 
@@ -80,7 +76,7 @@ def dropout_mask(q: Any, k: Any, v: Any, features: Features) -> Any:
     """True where `attention` keeps a probability."""
     mask = new_dropout_mask(q, k, features)
     values = (q, k, v, *features, *new_results(q, v, features), mask)
-    _native.attention(FORWARD, _DROPOUT_MASK, values, _workspace)
+    _native.attention(FORWARD, _DROPOUT_MASK, values, workspace)
     return mask
 
 
@@ -98,7 +94,7 @@ def decode(
 ) -> tuple[Any, Any]:
     results = new_results(q, v, features)
     values = (q, k, v, *features, *results, lengths, table, splits)
-    _native.attention(DECODE, _DECODE, values, _workspace)
+    _native.attention(DECODE, _DECODE, values, workspace)
     return results
 
 
@@ -126,5 +122,5 @@ def backward(
 ) -> tuple[Any, Any, Any, Any, Any]:
     gradients = new_gradients(q, k, v, features, with_dbias)
     values = (q, k, v, *features, o, lse, dout, dlse, atomic, *gradients)
-    _native.attention(BACKWARD, _BACKWARD, values, _workspace)
+    _native.attention(BACKWARD, _BACKWARD, values, workspace)
     return gradients

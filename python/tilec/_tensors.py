@@ -144,6 +144,10 @@ def full(like: Any, shape: Sequence[int], value: float, element: str) -> Any:
     return _make("full", like, element, shape, value)
 
 
+def workspace(like: Any, size: int) -> Any:
+    return empty(like, (size,), "u8")
+
+
 def positions(like: Any, count: int) -> Any:
     return _make("arange", like, "i32", count)
 
