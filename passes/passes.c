@@ -34,6 +34,7 @@ static const struct {
     // neither those nor a pipeline's depth can change a value.
     {"fuse-multiplies", fuse_multiplies, IR_LAID_OUT, IR_LAID_OUT},
     {"split-loops", split_loops, IR_LAID_OUT, IR_LAID_OUT},
+    {"separate-runs", separate_runs, IR_LAID_OUT, IR_LAID_OUT},
     {"stage-buffers", stage_buffers, IR_LAID_OUT, IR_STAGED},
     {"speculate-loads", speculate_loads, IR_STAGED, IR_STAGED},
     {"pipeline", pipeline_loops, IR_STAGED, IR_STAGED},
