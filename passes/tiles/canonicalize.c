@@ -117,9 +117,28 @@ static Op *canonical(Builder *b, Op *op) {
     }
 }
 
+// A tile without the transposes that came before its conversions; NULL if there is none.
+static Op *untransposed(Builder *b, const Op *op) {
+    if (op->code == OP_TRANSPOSE) return op->args[0];
+    Op *source = op->code == OP_CONVERT ? untransposed(b, op->args[0]) : NULL;
+    return source ? build_convert(b, source, op->type.elem) : NULL;
+}
+
+// The total of a matrix is that of its transpose, unless the order of its terms matters.
+static Op *canonical_total(Builder *b, const Op *total) {
+    const Op *lines = total->args[0];
+    Opcode combiner = op_combiner(total);
+    if (total->type.rank || lines->code != OP_REDUCE || op_combiner(lines) != combiner ||
+        total->type.elem == ELEM_F32)
+        return NULL;
+    Op *matrix = untransposed(b, lines->args[0]);
+    return matrix ? build_reduce(b, combiner, build_reduce(b, combiner, matrix, 1), 0) : NULL;
+}
+
 static Op *visit(Builder *b, Op *op, void *context) {
     (void)context;
-    return canonical(b, op);
+    Op *total = op->code == OP_REDUCE ? canonical_total(b, op) : NULL;
+    return total ? total : canonical(b, op);
 }
 
 bool canonicalize_operations(Kernel *kernel, Diagnostics *diags) {

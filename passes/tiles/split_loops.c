@@ -63,12 +63,12 @@ static void require(Splitter *s, int64_t slope, Op *rest, bool worth_a_head) {
 }
 
 // Requires x + gap <= y, if both are affine. What holds on all iterations or none is only worth it
-// for a mask, which costs a select for each element.
-static bool require_order(Splitter *s, Op *x, int gap, Op *y, bool worth_a_head, bool masks) {
+// where it `is_costly`, as a mask is with its select for each element.
+static bool require_order(Splitter *s, Op *x, int gap, Op *y, bool worth_a_head, bool is_costly) {
     Builder *b = s->b;
     Affine below, above;
     if (!affine_form(s->order, s->loop, x, &below) || !affine_form(s->order, s->loop, y, &above) ||
-        (below.slope == above.slope && !masks))
+        (below.slope == above.slope && !is_costly))
         return false;
     s->long_remainder |= below.high - below.low + above.high - above.low >
                          llabs(above.slope - below.slope) * constant_of(s->loop->args[2])->i;
@@ -84,15 +84,23 @@ static void save(Splitter *s, Op *op, int operand, bool value) {
     PUSH(s->b->kernel->arena, s->savings, ((Saving){op, operand, value}));
 }
 
+// A bound that may fall within a vector has each element move by itself.
+static bool splits_vectors(const Kernel *kernel, const Op *op, int axis) {
+    return kernel->target->family->unaligned_vectors && axis == op_indexing(op)->rank - 1 &&
+           op_indexing(op)->tile_axis[axis] >= 0 &&
+           kernel->arguments.items[op_memory(op)->argument].fast.unaligned;
+}
+
 static void assume_in_bounds(Splitter *s, Op *op, int axis) {
     if (AXIS_ARG(op, axis, AXIS_GATHER)) return;
     int tile_axis = op_indexing(op)->tile_axis[axis];
     int extent = tile_axis < 0 ? 1 : access_type(op).shape[tile_axis];
     Op *start = AXIS_ARG(op, axis, AXIS_START);
     Op **low = &AXIS_ARG(op, axis, AXIS_LOW), **high = &AXIS_ARG(op, axis, AXIS_HIGH);
-    if (*high && !require_order(s, start, extent, *high, true, false)) return;
+    bool is_costly = splits_vectors(s->b->kernel, op, axis);
+    if (*high && !require_order(s, start, extent, *high, true, is_costly)) return;
     if (*high) save(s, op, (int)(high - op->args), false);
-    if (*low && require_order(s, *low, 0, start, false, false))
+    if (*low && require_order(s, *low, 0, start, false, is_costly))
         save(s, op, (int)(low - op->args), false);
 }
 
