@@ -8,9 +8,9 @@ typedef bool Pass(Kernel *kernel, Diagnostics *diags);
 
 Pass expand_operations, remove_bounds_checks, simplify, canonicalize_operations, hoist_invariants,
     fuse_products, cut_products, expand_products, infer_layouts, fold_scales, optimise_recurrences,
-    narrow_relayouts, fuse_dots, fuse_multiplies, split_loops, separate_runs, stage_buffers, speculate_loads,
-    pipeline_loops, allocate_lds, place_barriers, lower_to_threads, pack_arithmetic, rotate_loops,
-    spread_copies;
+    narrow_relayouts, fuse_dots, fuse_multiplies, split_loops, separate_runs, stage_buffers,
+    speculate_loads, pipeline_loops, allocate_lds, place_barriers, lower_to_threads,
+    pack_arithmetic, rotate_loops, spread_copies;
 
 // ---- What passes borrow from each other
 // Also drops carried values and buffers that nothing reads.

@@ -112,7 +112,8 @@ static void build_run(Builder *b, Runs *runs, bool taken) {
     Builder body = {kernel, &run->body, b->span};
     for (Op **op = runs->loop->body.items; *op != runs->branch; op++) clone_op(&body, &copies, *op);
     Op *ends = mapped(&copies, runs->branch->args[0]);
-    build_break_if(&body, taken ? build_unary(&body, OP_NOT, ends) : ends, runs->values, count, run);
+    build_break_if(&body, taken ? build_unary(&body, OP_NOT, ends) : ends, runs->values, count,
+                   run);
     if (taken) copy_taken_block(&body, &copies, runs, runs->values);
     build_yield(&body, runs->values, count, end);
     for (int i = 0; i < count; i++) runs->values[i] = run->results.items[i];

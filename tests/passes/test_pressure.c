@@ -71,6 +71,33 @@ START_TEST(a_recurrence_without_products_takes_few_waves) {
     ck_assert_pstr_eq(try_check(kernel, "B=2"), NULL);
 }
 
+// The first tile, the last, and runs of one or more in between are skipped.
+START_TEST(a_branch_on_a_reduction_is_pipelined_in_runs) {
+    enum { TILES = 9, SIDE = 64 };
+    static const bool patterns[][TILES] = {
+        {0, 1, 1, 0, 1, 0, 0, 1, 0}, {1, 0, 1, 1, 1, 1, 0, 0, 1}, {0}};
+    Compiled *kernel = compile(
+        chips[_i],
+        "kernel k(flags: i32[N, 1024], x: f32[N, 64], out y: f32[64]) grid(g: 1) threads(128) {"
+        "var sum: f32[64] = 0;"
+        "for i in 0 .. N pipeline(2) { if any(flags[i] > 0) { sum = sum * 2 + x[i]; } } y = sum; }",
+        "--variant=fast");
+    assert_contains(emit(kernel, "ir", NULL), "loop carries");
+    Tensor *x = tensor_fill_random(tensor_new(ELEM_F32, SHAPE(TILES, SIDE)), 1);
+    Tensor *flags = tensor_new(ELEM_I32, SHAPE(TILES, 1024)),
+           *y = tensor_new(ELEM_F32, SHAPE(SIDE));
+    for (int p = 0; p < COUNT(patterns); p++) {
+        double expected[SIDE] = {0};
+        for (int i = 0; i < TILES; i++) {
+            ((int32_t *)flags->data)[i * 1024 + i * 113] = patterns[p][i];
+            for (int j = 0; j < SIDE && patterns[p][i]; j++)
+                expected[j] = 2 * expected[j] + tensor_values(x)[i * SIDE + j];
+        }
+        launch(kernel, ARGUMENTS(TENSOR(flags), TENSOR(x), TENSOR(y)));
+        assert_close(y, expected, 1e-4);
+    }
+}
+
 START_TEST(a_pipeline_costs_no_workgroup) {
     const char *program = "bench/yardstick/programs/block_list.tile";
     int bytes[2];
@@ -88,6 +115,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("pressure");
     tcase_add_loop_test(tests, it_is_pipelined_and_right_without_spills, 0, 2 * COUNT(programs));
     tcase_add_loop_test(tests, a_recurrence_without_products_takes_few_waves, 0, 2);
+    tcase_add_loop_test(tests, a_branch_on_a_reduction_is_pipelined_in_runs, 0, 2);
     tcase_add_loop_test(tests, a_pipeline_costs_no_workgroup, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
