@@ -4,6 +4,7 @@
 #include "support/text.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char DUAL[] = "v_dual_", SEPARATOR[] = " :: ";
@@ -22,9 +23,25 @@ static void widen_atomic_scopes(Assembly *assembly) {
     }
 }
 
+// The source of a pair of fp8 has 16 bits, so in the short encoding v128 and up mean the upper
+// halves of v0 and up. LLVM 19 takes it for a whole register.
+static const char *lengthen_fp8_conversions(Arena *arena, const char *assembly) {
+    enum { SHORT_REGISTERS = 128 };
+    char *text = arena_printf(arena, "%s", assembly);
+    for (char *at = text; (at = strstr(at, "\tv_cvt_pk_f32_")); at++) {
+        char *encoding = at + strcspn(at, " ") - strlen("32");
+        const char *source = at + strcspn(at, ",\n");
+        if (starts_with(encoding, "32 ") && starts_with(source, ", v") &&
+            strtol(source + strlen(", v"), NULL, 10) >= SHORT_REGISTERS)
+            encoding[0] = '6', encoding[1] = '4';
+    }
+    return text;
+}
+
 const char *fix_waits_and_scopes(Arena *arena, const char *target, const char *assembly) {
-    Assembly parsed = assembly_parse(arena, assembly);
     bool gfx12 = starts_with(target, "gfx12");
+    if (gfx12) assembly = lengthen_fp8_conversions(arena, assembly);
+    Assembly parsed = assembly_parse(arena, assembly);
     insert_load_waits(&parsed, gfx12);
     insert_scratch_waits(&parsed, gfx12);
     if (starts_with(target, "gfx110")) insert_transcendental_waits(&parsed);

@@ -4,7 +4,8 @@
 
 #include "support/arena.h"
 
-// Adds the waits that `target` needs, and gives gfx12's atomics the scope of the device.
+// Adds the waits that `target` needs. On gfx12 it also gives atomics the scope of the device, and
+// conversions from fp8 an encoding that reaches their register.
 const char *fix_waits_and_scopes(Arena *arena, const char *target, const char *assembly);
 
 // The rest are for the hazards that sim_scan_hazards finds.

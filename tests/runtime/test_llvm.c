@@ -92,6 +92,15 @@ START_TEST(waits_do_not_put_a_branch_out_of_reach) {
     assert_contains(text, "s_setpc_b64");
 }
 
+START_TEST(fp8_is_converted_from_the_register_that_llvm_meant) {
+    const char *text =
+        "extern \"C\" __attribute__((global)) void k() { asm volatile("
+        "\"v_cvt_pk_f32_fp8_e32 v[0:1], v127\\n\\tv_cvt_pk_f32_bf8_e32 v[0:1], v128\"); }";
+    assert_ok(error_guard_briefly(compile_hip, &text));
+    assert_contains(text, "v_cvt_pk_f32_fp8_e32 v[0:1], v127");
+    assert_contains(text, "v_cvt_pk_f32_bf8_e64 v[0:1], v128");
+}
+
 START_TEST(a_newer_chip_needs_a_newer_llvm) {
     const char *source = "examples/matmul.tile";
     Compiled *old = try_compile("gfx1153", source, "");
@@ -107,6 +116,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(cases, every_atomic_has_the_scope_of_the_device, 0, 2);
     tcase_add_loop_test(cases, the_scan_finds_nothing_in_llvm_22s_code, 0, 2);
     tcase_add_test(cases, waits_do_not_put_a_branch_out_of_reach);
+    tcase_add_test(cases, fp8_is_converted_from_the_register_that_llvm_meant);
     tcase_add_test(cases, a_newer_chip_needs_a_newer_llvm);
     suite_add_tcase(suite, cases);
     return suite;
