@@ -1,5 +1,6 @@
 // The predefined functions that make and rearrange tiles.
 #include "frontend/builtins.h"
+#include "support/basics.h"
 
 #include <limits.h>
 #include <math.h>
@@ -102,17 +103,17 @@ static Op *join_shifted(Checker *c, Op *const *pieces, int count, int axis, Type
     return joined;
 }
 
+static int common_divisor(int a, int b) {
+    return a % b ? common_divisor(b, a % b) : b;
+}
+
 static Op *join(Checker *c, Op *const *pieces, int count, int axis, Type whole) {
-    int size = 0, longest = 0;
+    int size = whole.shape[axis], longest = 0;
     for (int i = 0; i < count; i++) {
-        int own = pieces[i]->type.shape[axis];
-        if (own > longest) longest = own;
-        while (own) { // Euclid's algorithm
-            int rest = size % own;
-            size = own, own = rest;
-        }
+        size = common_divisor(size, pieces[i]->type.shape[axis]);
+        longest = max_int(longest, pieces[i]->type.shape[axis]);
     }
-    if (whole.rank < MAX_RANK && longest / size <= FEW_LINES)
+    if (whole.rank < MAX_RANK && longest <= FEW_LINES * size)
         return join_chunks(c, pieces, count, axis, size, whole);
     return join_shifted(c, pieces, count, axis, whole);
 }

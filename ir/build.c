@@ -119,7 +119,7 @@ Op *build_select(Builder *b, Op *condition, Op *yes, Op *no) {
 }
 
 Op *build_permuted(Builder *b, Op *x, const int *order) {
-    int goal[MAX_RANK];
+    int goal[MAX_RANK] = {0};
     for (int axis = 0; axis < x->type.rank; axis++) goal[order[axis]] = axis;
     for (int end = x->type.rank - 1; end > 0; end--)
         for (int axis = 0; axis < end; axis++) {
