@@ -6,6 +6,7 @@ from ..tensors import Arguments, Array, Random, constant, output, repeated, upda
 from ..workload import MODES, PROGRAMS, UNPIPELINED, Kind, Launch, Names, Results, Workload
 
 D, CHUNK = 128, 64
+C = 32  # the chunk of the library's kernels
 
 
 def scan_arguments(s: Names, random: Random) -> Arguments:
@@ -79,9 +80,9 @@ def token_arguments(s: Names, random: Random) -> Arguments:
 
 
 def chunked(x: Array, s: Names) -> Array:
-    """From [B, T, heads, ...] to [B, HV, chunks, CHUNK, ...]."""
+    """From [B, T, heads, ...] to [B, HV, chunks, C, ...]."""
     x = np.moveaxis(x.repeat(s.HV // x.shape[2], 2), 2, 1)
-    return x.reshape(s.B, s.HV, -1, CHUNK, *x.shape[3:])
+    return x.reshape(s.B, s.HV, -1, C, *x.shape[3:])
 
 
 def gains(x: Array) -> Array:
@@ -91,11 +92,16 @@ def gains(x: Array) -> Array:
 def prepared(s: Names) -> Results:
     q, k, beta = chunked(s.q, s), chunked(s.k, s), chunked(s.beta, s)
     decay = np.exp(chunked(s.g, s).cumsum(3))
-    factors = [decay, decay * gains(k), decay * gains(q) * s.scale, decay[..., -1:] / decay * gains(k)]
+    factors = [
+        decay,
+        decay * gains(k),
+        decay * gains(q) * s.scale,
+        decay[..., -1:] / decay * gains(k),
+    ]
     q, k = q * gains(q)[..., None], k * gains(k)[..., None]
     reach = decay[..., None] / decay[..., None, :]
     overlap = np.tril(k @ k.mT * reach * beta[..., None], -1)
-    solver = np.linalg.inv(np.eye(CHUNK) + overlap) * beta[..., None, :]
+    solver = np.linalg.inv(np.eye(C) + overlap) * beta[..., None, :]
     return {
         "solver": solver.reshape(s.solver.shape),
         "scores": np.tril(q @ k.mT * reach * s.scale).reshape(s.scores.shape),
@@ -108,14 +114,14 @@ PREPARE = Kind(
     "delta_rule.prepare",
     lambda s, random: {
         **token_arguments(s, random),
-        "solver": output(s.B, s.HV, s.T, CHUNK),
-        "scores": output(s.B, s.HV, s.T, CHUNK),
+        "solver": output(s.B, s.HV, s.T, C),
+        "scores": output(s.B, s.HV, s.T, C),
         "factors": output(s.B, s.HV, 4, s.T, element="f32"),
     },
     prepared,
-    small={"B": 1, "T": CHUNK},
+    small={"B": 1, "T": C},
     tile="num_warps DEPTH",
-    grid=lambda s: (s.HV, s.T // CHUNK, s.B),
+    grid=lambda s: (s.HV, s.T // C, s.B),
     options=MODES,
 )
 
@@ -125,8 +131,8 @@ def carried_arguments(s: Names, random: Random) -> Arguments:
         "q": random.normal(s.B, s.T, s.H, D, scale=D**-0.5),
         "k": random.normal(s.B, s.T, s.H, D, scale=D**-0.5),
         "v": random.normal(s.B, s.T, s.HV, D),
-        "solver": random.normal(s.B, s.HV, s.T, CHUNK, scale=0.05),
-        "scores": random.normal(s.B, s.HV, s.T, CHUNK, scale=0.05),
+        "solver": random.normal(s.B, s.HV, s.T, C, scale=0.05),
+        "scores": random.normal(s.B, s.HV, s.T, C, scale=0.05),
         "factors": random.normal(s.B, s.HV, 4, s.T, element="f32", mean=0.6, scale=0.1),
         "state": output(s.B, s.HV, D, D, element="f32"),
         "o": output(s.B, s.T, s.HV, D),
@@ -136,8 +142,8 @@ def carried_arguments(s: Names, random: Random) -> Arguments:
 def carried(s: Names) -> Results:
     q, k, v, state = chunked(s.q, s), chunked(s.k, s), chunked(s.v, s), np.zeros_like(s.state)
     o = np.empty_like(s.o)
-    for i in range(s.T // CHUNK):
-        tokens = slice(i * CHUNK, (i + 1) * CHUNK)
+    for i in range(s.T // C):
+        tokens = slice(i * C, (i + 1) * C)
         decay, key_read, query_read, key_write = np.moveaxis(s.factors[..., tokens, None], 2, 0)
         written = s.solver[:, :, tokens] @ (v[:, :, i] - k[:, :, i] @ state * key_read)
         read = q[:, :, i] @ state * query_read + s.scores[:, :, tokens] @ written
@@ -151,7 +157,7 @@ SCAN = Kind(
     "delta_rule.scan",
     carried_arguments,
     carried,
-    small={"B": 1, "T": 2 * CHUNK},
+    small={"B": 1, "T": 4 * C},
     tile=GDN_SCAN.tile,
     grid=lambda s: (D // s.BV, s.HV, s.B),
     options=UNPIPELINED,
@@ -198,10 +204,10 @@ WORKLOADS = {
     "delta_rule": Workload(
         "Gated DeltaNet, 4×32×1024",
         [
-            Launch(PREPARE, PROMPTS, [(4, 32), (4, 128), (8, 64)], {"NORMALISE": True}),
-            Launch(SCAN, PROMPTS, [(32, 4, 32), (64, 4, 32), (64, 8, 32), (128, 8, 32)]),
+            Launch(PREPARE, PROMPTS, [(1, 32), (2, 32), (2, 128), (4, 64)], {"NORMALISE": True}),
+            Launch(SCAN, PROMPTS, [(32, 2, 32), (64, 4, 32), (64, 4, 128), (128, 8, 32)]),
         ],
-        2 * 4 * 32 * 1024 * (3 * D * D + 4 * CHUNK * D),
+        2 * 4 * 32 * 1024 * (3 * D * D + 4 * C * D),
     ),
     "delta_rule_step": Workload(
         "Gated DeltaNet, one token, 64×32",

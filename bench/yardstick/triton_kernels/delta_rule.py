@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 D, CHUNK = tl.constexpr(128), tl.constexpr(64)
+C = tl.constexpr(32)  # the chunk of the library's kernels
 
 
 @triton.jit
@@ -68,19 +69,22 @@ def prepare(
     solver: tl.tensor, scores: tl.tensor, factors: tl.tensor, T: tl.tensor,
     H: tl.constexpr, HV: tl.constexpr, DEPTH: tl.constexpr,
 ) -> None:  # fmt: skip
-    head, first, b = tl.program_id(0), tl.program_id(1) * CHUNK, tl.program_id(2)
-    steps = tl.arange(0, CHUNK)
+    head, first, b = tl.program_id(0), tl.program_id(1) * C, tl.program_id(2)
+    steps = tl.arange(0, C)
     row, column, tokens = steps[:, None], steps[None, :], b * T + first + steps
     at = (tokens[:, None] * H + head // (HV // H)) * D + tl.arange(0, DEPTH)[None, :]
-    weight, overlap = tl.zeros((CHUNK, CHUNK), tl.float32), tl.zeros((CHUNK, CHUNK), tl.float32)
-    query_squares, key_squares = tl.zeros((CHUNK,), tl.float32), tl.zeros((CHUNK,), tl.float32)
+    weight, overlap = tl.zeros((C, C), tl.float32), tl.zeros((C, C), tl.float32)
+    query_squares, key_squares = tl.zeros((C,), tl.float32), tl.zeros((C,), tl.float32)
     for i in tl.static_range(D // DEPTH):
         query, key = tl.load(q + at + i * DEPTH), tl.load(k + at + i * DEPTH)
         weight, overlap = tl.dot(query, tl.trans(key), weight), tl.dot(key, tl.trans(key), overlap)
         query_squares += tl.sum(query.to(tl.float32) * query.to(tl.float32), 1)
         key_squares += tl.sum(key.to(tl.float32) * key.to(tl.float32), 1)
     query_gain, key_gain = tl.rsqrt(query_squares + 1e-6) * scale, tl.rsqrt(key_squares + 1e-6)
-    strength, logs = tl.load(beta + tokens * HV + head).to(tl.float32), tl.load(g + tokens * HV + head)
+    strength, logs = (
+        tl.load(beta + tokens * HV + head).to(tl.float32),
+        tl.load(g + tokens * HV + head),
+    )
     log_decay = tl.cumsum(logs)
     factors += (b * HV + head) * 4 * T + first + steps
     tl.store(factors, tl.exp(log_decay))
@@ -88,15 +92,14 @@ def prepare(
     tl.store(factors + 2 * T, tl.exp(log_decay) * query_gain)
     tl.store(factors + 3 * T, tl.exp(tl.sum(logs) - log_decay) * key_gain)
     reach = tl.exp(log_decay[:, None] - log_decay[None, :]) * key_gain[None, :]
-    out = ((b * HV + head) * T + first) * CHUNK + (row * CHUNK + column)
+    out = ((b * HV + head) * T + first) * C + (row * C + column)
     weight = tl.where(row >= column, weight * query_gain[:, None] * reach, 0.0)
     tl.store(scores + out, weight.to(tl.float16))
     minus = tl.where(row > column, -overlap * (strength * key_gain)[:, None] * reach, 0.0)
-    inverse = tl.where(row == column, 1.0, tl.where((row ^ column) == 1, minus, 0.0))
-    for level in tl.static_range(1, 6):
-        between = tl.where((row ^ column) >> level == 1, minus.to(tl.float16), 0.0)
-        narrow = inverse.to(tl.float16)
-        inverse = tl.dot(tl.dot(narrow, between).to(tl.float16), narrow, inverse)
+    inverse = tl.where(row == column, 1.0, tl.where((row ^ column) == 1, minus, 0.0)).to(tl.float16)
+    for level in tl.static_range(1, 5):
+        between = tl.dot(tl.dot(inverse, minus.to(tl.float16)).to(tl.float16), inverse)
+        inverse = tl.where((row ^ column) >> level == 1, between.to(tl.float16), inverse)
     tl.store(solver + out, (inverse * strength[None, :]).to(tl.float16))
 
 
@@ -109,16 +112,16 @@ def scan(
     """The state is kept in slices, as in gdn_scan."""
     tl.assume(T > 0)
     head, b = tl.program_id(1), tl.program_id(2)
-    steps, channels = tl.arange(0, CHUNK), tl.arange(0, DEPTH)
+    steps, channels = tl.arange(0, C), tl.arange(0, DEPTH)
     cols = (tl.program_id(0) * BV + tl.arange(0, BV))[None, :]
     slices = (tl.zeros((DEPTH, BV), tl.float32),) * (D // DEPTH)
     factors += (b * HV + head) * 4 * T
-    for first in range(0, T, CHUNK):
+    for first in range(0, T, C):
         start = b * T + first
         key_at = (start * H + head // (HV // H)) * D + (steps[:, None] * H * D + channels[None, :])
         value_at = (start * HV + head) * D + (steps[:, None] * HV * D + cols)
-        chunk_at = ((b * HV + head) * T + first) * CHUNK + (steps[:, None] * CHUNK + steps[None, :])
-        known, out = tl.zeros((CHUNK, BV), tl.float32), tl.zeros((CHUNK, BV), tl.float32)
+        chunk_at = ((b * HV + head) * T + first) * C + (steps[:, None] * C + steps[None, :])
+        known, out = tl.zeros((C, BV), tl.float32), tl.zeros((C, BV), tl.float32)
         for i in tl.static_range(D // DEPTH):
             narrow = slices[i].to(tl.float16)
             known = tl.dot(tl.load(k + key_at + i * DEPTH), narrow, known)
@@ -129,7 +132,7 @@ def scan(
         out = tl.dot(tl.load(scores + chunk_at), written.to(tl.float16), out)
         tl.store(o + value_at, out.to(tl.float16))
         decayed = (written * tl.load(factors + 3 * T + first + steps)[:, None]).to(tl.float16)
-        decay, updated = tl.load(factors + first + CHUNK - 1), slices[:0]
+        decay, updated = tl.load(factors + first + C - 1), slices[:0]
         for i in tl.static_range(D // DEPTH):
             key = tl.load(k + key_at + i * DEPTH)
             updated += (tl.dot(tl.trans(key), decayed, slices[i] * decay),)
