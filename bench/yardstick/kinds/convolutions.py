@@ -26,7 +26,7 @@ GROUPED = Kind(
     lambda s: {"y": np.einsum("bhwgcij,gfijc->bhwgf", windows(s.x, 2), s.w, optimize=True)},
     small={"B": 1, "H": 16, "W": 16},
     tile="BM BN BK num_warps",
-    grid=lambda s: (s.B * s.H * s.W // s.BM, s.F // s.BN, s.G),
+    grid=lambda s: (s.B * s.H * s.W // s.BM * s.G, s.F // s.BN),
     options=PIPELINED,
 )
 
@@ -38,7 +38,9 @@ DEEP = replace(
         "w": random.normal(s.F, 3, 3, 3, s.C),
         "y": output(s.B, s.D, s.H, s.W, s.F),
     },
-    expected=lambda s: {"y": np.einsum("bdhwcijk,fijkc->bdhwf", windows(s.x, 3), s.w, optimize=True)},
+    expected=lambda s: {
+        "y": np.einsum("bdhwcijk,fijkc->bdhwf", windows(s.x, 3), s.w, optimize=True)
+    },
     small={"D": 2, "H": 16, "W": 16, "C": 64, "F": 128},
     grid=lambda s: (s.B * s.D * s.H * s.W // s.BM, s.F // s.BN),
 )

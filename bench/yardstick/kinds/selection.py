@@ -1,5 +1,7 @@
 """Choosing from a vocabulary: top-k, and sampling with top-p."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..tensors import Arguments, Array, Random, output
@@ -30,6 +32,8 @@ TOP_K = Kind(
     options={"num_stages": (2, 1)},
     tolerance=0,
 )
+
+SHORT_TOP_K = replace(TOP_K, triton="selection.short_top_k", options={})
 
 
 def largest_of_parts(s: Names) -> Results:
@@ -102,7 +106,7 @@ WORKLOADS = {
         "Top 40, 8×151936 in 8 parts",
         [
             Launch(TOP_K_SPLIT, {"M": 8, "N": 151936, "S": 8}, TILES, TOP_40),
-            Launch(TOP_K, {"M": 8, "N": 8 * 40}, TILES[:2], TOP_40),
+            Launch(SHORT_TOP_K, {"M": 8, "N": 8 * 40}, [(512, 4), (512, 8)], TOP_40),
         ],
     ),
     "sample": Workload("Sampling with top-p, 512×151936", [Launch(SAMPLE, BATCH, TILES)]),

@@ -16,9 +16,10 @@ def convolve(
     tl.assume(W > 0)
     tl.assume(C > 0)
     TAPS: tl.constexpr = 9 if D is None else 27
-    pixels = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None]
+    group = tl.program_id(0) % G
+    pixels = (tl.program_id(0) // G * BM + tl.arange(0, BM))[:, None]
     filters = (tl.program_id(1) * BN + tl.arange(0, BN))[None, :]
-    row, column, group = pixels // W % H, pixels % W, tl.program_id(2)
+    row, column = pixels // W % H, pixels % W
     filters += group * F
     x_tile = x + ((pixels * G + group) * C + tl.arange(0, BK)[None, :])
     w_tile = w + (filters * TAPS * C + tl.arange(0, BK)[:, None])

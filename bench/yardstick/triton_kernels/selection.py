@@ -8,9 +8,14 @@ LAST, NOTHING = tl.constexpr(0x7FFFFFFF), tl.constexpr(-(2**63))
 
 
 @triton.jit
+def is_nan(x: tl.tensor) -> tl.tensor:
+    return x != x  # noqa: PLR0124
+
+
+@triton.jit
 def key(value: tl.tensor, column: tl.tensor, N: tl.tensor) -> tl.tensor:
     bits = tl.abs(value).to(tl.int32, bitcast=True)
-    order = tl.where(value != value, LAST, tl.where(value < 0, -bits, bits))
+    order = tl.where(is_nan(value), LAST, tl.where(value < 0, -bits, bits))
     return tl.where(column < N, order, -LAST).to(tl.int64) << 32 | (LAST - column).to(tl.int64)
 
 
@@ -37,7 +42,7 @@ def largest_columns(x: tl.tensor, N: tl.tensor, K: tl.constexpr, BN: tl.constexp
     for first in range(0, N, BN):
         cols = first + tl.arange(0, BN)
         values = tl.load(x + cols, cols < N, float("-inf")).to(tl.float32).reshape(BN // RUN, RUN)
-        has_nan = tl.max((values != values).to(tl.int32), 1) > 0
+        has_nan = tl.max(is_nan(values).to(tl.int32), 1) > 0
         peak = tl.where(has_nan, float("nan"), tl.max(values, 1))
         found = key(peak, first + tl.arange(0, BN // RUN) * RUN, N)
         firsts, seconds = tl.maximum(firsts, found), tl.maximum(seconds, tl.minimum(firsts, found))
@@ -76,6 +81,18 @@ def top_k(
 
 
 @triton.jit
+def short_top_k(
+    x: tl.tensor, values: tl.tensor, indices: tl.tensor, N: tl.tensor,
+    K: tl.constexpr, BN: tl.constexpr,
+) -> None:  # fmt: skip
+    x += tl.program_id(0) * N
+    cols = LAST - tl.topk(keys_at(x, tl.arange(0, BN), N), KEPT).to(tl.int32)
+    ranks = tl.arange(0, KEPT)
+    tl.store(indices + tl.program_id(0) * K + ranks, cols, ranks < K)
+    tl.store(values + tl.program_id(0) * K + ranks, tl.load(x + cols, ranks < K), ranks < K)
+
+
+@triton.jit
 def top_k_split(
     x: tl.tensor, values: tl.tensor, columns: tl.tensor, N: tl.tensor,
     S: tl.constexpr, LENGTH: tl.constexpr, K: tl.constexpr, BN: tl.constexpr,
@@ -97,10 +114,9 @@ def pick(weights: tl.tensor, chance: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def weights_above(
-    x: tl.tensor, cols: tl.tensor, N: tl.tensor, bar: tl.tensor, token: tl.tensor,
+    values: tl.tensor, cols: tl.tensor, bar: tl.tensor, token: tl.tensor,
     scale: tl.tensor, peak: tl.tensor,
 ) -> tl.tensor:  # fmt: skip
-    values = tl.load(x + cols, cols < N, float("-inf")).to(tl.float32)
     above = (values > bar) | (values == bar) & (cols < token)
     return tl.where(above, tl.exp(values * scale - peak), 0.0)
 
@@ -133,12 +149,15 @@ def sample(
         members = tl.arange(0, 1024)
         own = (members // RUN * GROUPS + group) * RUN + members % RUN
         chance = (tl.where(draw % 2 == 0, b, d) >> 8).to(tl.float32) / 2**24
-        member = pick(weights_above(x, own, N, bar, token, scale, peak), chance)
+        values = tl.load(x + own, own < N, float("-inf")).to(tl.float32)
+        member = pick(weights_above(values, own, bar, token, scale, peak), chance)
         token = (member // RUN * GROUPS + group) * RUN + member % RUN
-        bar, draw = tl.load(x + token).to(tl.float32), draw + 1
+        bar, draw = tl.sum(tl.where(members == member, values, 0.0)), draw + 1
         sums = tl.zeros((BN // RUN,), tl.float32)
         for first in range(0, N, BN):
-            weights = weights_above(x, first + tl.arange(0, BN), N, bar, token, scale, peak)
+            cols = first + tl.arange(0, BN)
+            tile = tl.load(x + cols, cols < N, float("-inf")).to(tl.float32)
+            weights = weights_above(tile, cols, bar, token, scale, peak)
             sums += tl.sum(weights.reshape(BN // RUN, RUN), 1)
         masses = tl.sum(sums.reshape(BN // RUN // GROUPS, GROUPS), 0)
         mass = tl.sum(masses)
