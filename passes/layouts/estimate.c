@@ -17,6 +17,7 @@ typedef struct {
     bool in_lds;      // and read from there piece by piece as it is used
     bool held;        // something other than a copy to LDS uses it
     bool buffered;
+    bool packed;      // small fields of loaded integers, which pack-arithmetic keeps four to a word
     int first_use;    // 0 if there is none
     int buffer_bytes; // of a relayout through LDS
 } Value;
@@ -132,9 +133,10 @@ static Cycles cycles_of(Estimator *e, const Op *op) {
         double cycles = e->costs->lane_exchange * steps * type_registers(op->type);
         return (Cycles){.alu = cycles, .across_lanes = cycles};
     }
-    default:
-        return (Cycles){
-            .alu = op->type.rank ? arithmetic_cost(e->family, op) * type_registers(op->type) : 0};
+    default: {
+        double each = arithmetic_cost(e->family, op) / (e->values[op->id].packed ? 4 : 1);
+        return (Cycles){.alu = op->type.rank ? each * type_registers(op->type) : 0};
+    }
     }
 }
 
@@ -182,6 +184,18 @@ static void note_use(Estimator *e, const Op *operand, const Op *user) {
     }
 }
 
+// Fields begin where copies of an integer are shifted by their positions, and stay packed through
+// masks, shifts and zero points.
+static bool stays_packed(const Estimator *e, const Op *op) {
+    if (!op->type.rank || !elem_is_integer(op->type.elem)) return false;
+    bool keeps = op_has(op, TRAIT_VIEW) || op->code == OP_AND || op->code == OP_OR ||
+                 op->code == OP_SHL || op->code == OP_MUL || op->code == OP_ADD;
+    if (keeps) return e->values[op->args[0]->id].packed;
+    return op->code == OP_SHR && op->args[0]->code == OP_BROADCAST &&
+           type_registers(op->type) % 4 == 0 && !e->values[op->args[0]->id].computable &&
+           e->values[op->args[1]->id].computable;
+}
+
 static void note_value(Estimator *e, const Op *op) {
     const Place *place = place_of(&e->order, op);
     Value *value = &e->values[op->id];
@@ -197,6 +211,7 @@ static void note_value(Estimator *e, const Op *op) {
     }
     value->computed |=
         op->code == OP_PRODUCT || op->code == OP_REDUCE_IN_LANE || op_has(op, TRAIT_MERGE);
+    value->packed = stays_packed(e, op);
     if (place->control) value->first = place_of(&e->order, place->control)->position;
     if (op->code == OP_CONVERT && value->computed && e->family->aligns_fragments)
         value->first = place->position;
@@ -305,7 +320,8 @@ Estimate estimate_with_runs(const Kernel *kernel, const double *runs) {
         const Value *value = &e.values[op->id];
         hold_for_access(&e, op);
         hold_buffer(&e, op);
-        if (takes_registers(&e, op)) hold(&e, words_of(op->type), value->first, value->last);
+        int words = words_of(value->packed ? type_with_elem(op->type, ELEM_U8) : op->type);
+        if (takes_registers(&e, op)) hold(&e, words, value->first, value->last);
     }
     int registers = costs->fixed_registers + pressure_peak(&e.registers),
         lds = pressure_peak(&e.lds);

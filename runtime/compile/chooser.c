@@ -120,8 +120,8 @@ static tilec_error *choose_mode(const tilec_kernel *kernel, Arena *arena, const 
     Choice spread;
     config->restraint.wgp_mode = true;
     TRY(appraise(kernel, arena, config, sizes, &spread));
-    config->restraint.wgp_mode =
-        spread.compiles && !spread.cost.missing_words && spread.cost.cycles < best->cost.cycles;
+    config->restraint.wgp_mode = spread.compiles && !spread.cost.missing_words &&
+                                 tile_cost_is_less(kernel->device->target, spread.cost, best->cost);
     return NULL;
 }
 

@@ -110,6 +110,19 @@ START_TEST(a_pipeline_costs_no_workgroup) {
     ck_assert_int_eq(65536 / bytes[1], 65536 / bytes[0]);
 }
 
+// As i32, a thread's 128 low and 128 high fields would leave no registers to fetch ahead into.
+START_TEST(bit_fields_count_as_bytes) {
+    Compiled *kernel =
+        compile(chips[_i],
+                "kernel k(low: u8[32, K], high: u8[32, K], out o: f32[32]) grid(g: 1)"
+                "threads(32) { var acc: f32[32] = 0; for k in 0 .. K step 64 pipeline(2) {"
+                "let codes = low[:, k +: 64, none] >> 4 * iota(2) & 15 |"
+                "    (high[:, k +: 64, none] >> iota(2) & 1) << 4;"
+                "acc += sum(reshape(codes, 32, 128), axis = 1); } o = acc; }",
+                "--variant=fast");
+    assert_contains(emit(kernel, "ir", NULL), " pipeline=");
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("passes/pressure");
     TCase *tests = tcase_create("pressure");
@@ -117,6 +130,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_recurrence_without_products_takes_few_waves, 0, 2);
     tcase_add_loop_test(tests, a_branch_on_a_reduction_is_pipelined_in_runs, 0, 2);
     tcase_add_loop_test(tests, a_pipeline_costs_no_workgroup, 0, 2);
+    tcase_add_loop_test(tests, bit_fields_count_as_bytes, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }
