@@ -133,6 +133,7 @@ static tilec_error *plan_product(Call *call) {
         choice->values[GEMM_TA] = transpose_if_by_columns(problem->a);
         choice->values[GEMM_TB] = !transpose_if_by_columns(problem->weights);
     }
+    if (problem->m == 1) choice->values[GEMM_BM] = 1; // which saves the GEMV a search
     GemmProgram program = call->by_vector ? GEMM_VECTOR : dense ? GEMM_DENSE : GEMM_QUANTIZED;
     if (call->splits == 1) return add_launch(call, program, choice, problem->count);
 

@@ -7,13 +7,13 @@
 #define HAS(name) (1U << GEMM_##name)
 
 static const char *const parameter_names[GEMM_PARAMETERS] = {
-    "FORMAT", "GROUP",  "ZEROS", "ACT_ORDER",  "WHOLE_ROWS", "SPLIT", "TA",
-    "TB",     "SCALES", "BIAS",  "ACTIVATION", "RESIDUAL",   "BK",    "STAGES"};
+    "FORMAT", "GROUP", "ZEROS",      "ACT_ORDER", "WHOLE_ROWS", "SPLIT", "TA",    "TB",
+    "SCALES", "BIAS",  "ACTIVATION", "RESIDUAL",  "BM",         "BK",    "STAGES"};
 
 enum {
     WEIGHTS = HAS(FORMAT) | HAS(GROUP) | HAS(ZEROS) | HAS(ACT_ORDER),
     EPILOGUE = HAS(BIAS) | HAS(ACTIVATION) | HAS(RESIDUAL),
-    ZERO_IS_DEFAULT = HAS(GROUP) | HAS(BK) | HAS(STAGES),
+    ZERO_IS_DEFAULT = HAS(GROUP) | HAS(BM) | HAS(BK) | HAS(STAGES),
 };
 
 static const struct {
@@ -24,7 +24,7 @@ static const struct {
     [GEMM_SPLIT_K] = {"gemm/split_k.tile", HAS(TA) | HAS(TB) | HAS(BK) | HAS(STAGES)},
     [GEMM_SPLIT_K_SUM] = {"gemm/split_k_sum.tile", HAS(SCALES) | EPILOGUE},
     [GEMM_QUANTIZED] = {"gemm/quantized.tile", WEIGHTS | HAS(SPLIT) | EPILOGUE},
-    [GEMM_VECTOR] = {"gemm/gemv.tile", WEIGHTS | HAS(WHOLE_ROWS) | HAS(SPLIT) | EPILOGUE},
+    [GEMM_VECTOR] = {"gemm/gemv.tile", WEIGHTS | HAS(WHOLE_ROWS) | HAS(SPLIT) | EPILOGUE | HAS(BM)},
     [GEMM_SORT_EXPERTS] = {"gemm/sort_experts.tile", 0},
     [GEMM_EXPERTS] = {"gemm/experts.tile", WEIGHTS | HAS(BIAS) | HAS(ACTIVATION)},
     [GEMM_EXPERTS_VECTOR] = {"gemm/experts_gemv.tile",

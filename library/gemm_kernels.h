@@ -30,6 +30,7 @@ typedef enum {
     GEMM_BIAS,
     GEMM_ACTIVATION,
     GEMM_RESIDUAL,
+    GEMM_BM,
     GEMM_BK,
     GEMM_STAGES,
     GEMM_PARAMETERS
@@ -39,7 +40,7 @@ typedef enum {
 enum { GEMM_UNSCALED, GEMM_PER_TENSOR, GEMM_PER_CHANNEL };
 
 typedef struct {
-    int values[GEMM_PARAMETERS]; // for GROUP, BK and STAGES, 0 is the kernel's default
+    int values[GEMM_PARAMETERS]; // for GROUP, BM, BK and STAGES, 0 is the kernel's default
     bool fast_math;
 } GemmChoice;
 

@@ -3,6 +3,7 @@
 #include "tests/library/trials.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { PACKING, BF16, EPILOGUE, ODD, TILES, SPLIT };
 static const int levels[] = {PACKINGS, 2, 2, 2, 2, 2, 0};
@@ -73,7 +74,7 @@ START_TEST(gemv_matches_float64) {
     const char *tiles = trial.level[TILES] ? "-DBM=2 -DBN=8 -DBK=64" : "-DBM=1";
     bool odd = trial.level[ODD];
     try_product(&trial, "gemm/gemv", tiles,
-                draw_problem(&trial, 3, odd ? 21 : 40, odd ? 301 : 1152));
+                draw_problem(&trial, 3, odd ? 21 : 40, odd ? 413 : 1152));
 }
 END_TEST
 
@@ -120,6 +121,39 @@ START_TEST(every_mxfp4_exponent_is_exact) {
     launch(compile_example(&trial, "gemm/gemv", "-DFORMAT=MXFP4_GGUF -DBK=32"),
            ARGUMENTS(TENSOR(a), TENSOR(w), TENSOR(c)));
     assert_close(c, expected, 0);
+}
+END_TEST
+
+static const char *const kernels[] = {"gemm/gemv", "gemm/quantized", "gemm/experts_gemv",
+                                      "gemm/experts"};
+
+// The chips take turns. gfx1102 and gfx1150 have a third fewer registers.
+START_TEST(no_format_spills_or_loses_its_pipeline) {
+    static const char *const chips[] = {"gfx1100", "gfx1102", "gfx1150", "gfx1151", "gfx1201"};
+    Trial trial = {.target = chips[_i % COUNT(chips)]};
+    Compiled *kernel = compile_example(&trial, kernels[_i % COUNT(kernels)], "%s --variant=fast",
+                                       packing_options(packings[_i / COUNT(kernels)]));
+    bool spills = !strstr(emit(kernel, "asm", NULL), ".vgpr_spill_count: 0\n");
+    ck_assert_msg(!spills && !*kernel->warnings, "on %s: %.600s", trial.target, kernel->warnings);
+}
+END_TEST
+
+START_TEST(lookup_gives_whole_rows) {
+    enum { N = 5, K = 1280 };
+    Trial trial = plain_trial(_i);
+    Packing packing = packings[packing_of(gguf_formats[_i])];
+    StoredWeights weights = draw_weights(packing, ELEM_F16, 0, N, K);
+    static const double rows[] = {3, N, 0, -1, 3};
+    Tensor *tokens = tensor_fill(tensor_new(ELEM_I32, SHAPE(COUNT(rows))), rows);
+    Tensor *y = poisoned_tensor(ELEM_F16, SHAPE(COUNT(rows), K)), *w = weights.codes;
+    double *expected = doubles_new(tensor_elements(y));
+    for (int i = 0; i < COUNT(rows) * K; i++) {
+        int row = (int)rows[i / K];
+        if (0 <= row && row < N) expected[i] = weights.rounded[row * K + i % K];
+    }
+    launch(compile_example(&trial, "gemm/lookup", "-DFORMAT=%d", packing.format),
+           ARGUMENTS(TENSOR(tokens), TENSOR(w), TENSOR(y)));
+    assert_close(y, expected, 0);
 }
 END_TEST
 
@@ -174,8 +208,15 @@ Suite *test_suite(void) {
                         is_wide() ? COUNT(gguf_formats) * test_family_count() : 2);
     tcase_add_loop_test(cases, any_part_of_a_super_block_is_a_step, 0,
                         is_wide() ? 3 * COUNT(steps) : 0);
+    tcase_add_loop_test(cases, lookup_gives_whole_rows, 0, is_wide() ? COUNT(gguf_formats) : 2);
     tcase_add_test(cases, what_a_format_lacks_is_refused);
     tcase_add_test(cases, the_functions_serve_other_kernels);
     suite_add_tcase(suite, cases);
+    if (is_wide() && !test_gpu()) {
+        TCase *sizes = tcase_create("spills");
+        tcase_add_loop_test(sizes, no_format_spills_or_loses_its_pipeline, 0,
+                            PACKINGS * COUNT(kernels));
+        suite_add_tcase(suite, sizes);
+    }
     return suite;
 }
