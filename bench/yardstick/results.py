@@ -32,7 +32,8 @@ def seconds(timings: list[Timing]) -> float:
 
 
 def measure(harness: Harness, target: str, workload: Workload, sides: list[str]) -> Result:
-    given = [value for launch in workload.launches for value in launch.arguments.values()]
+    named = [item for launch in workload.launches for item in launch.arguments.items()]
+    given = [value for name, value in named if name not in workload.scratch]
     tensors = [value for value in given if isinstance(value, np.ndarray)]
     moved = sum(span(tensor) for tensor in tensors)
     written = sum(span(tensor) for tensor in tensors if tensor.flags.writeable)

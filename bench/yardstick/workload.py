@@ -89,6 +89,7 @@ class Workload:
     title: str
     launches: Sequence[Launch]  # one after the other
     operations: float = 0  # 0 if it is bound by memory, so that its speed is in bytes
+    scratch: Sequence[str] = ()  # tensors between the launches, whose bytes are not work
 
     def copy(self) -> "Workload":
         """A launch keeps its tensors, so only copies are run."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..tensors import Arguments, Random, output
+from ..tensors import Arguments, Array, Random, output
 from ..workload import PIPELINED, Kind, Launch, Names, Results, Workload, cdiv
 
 GEMM = Kind(
@@ -36,6 +36,40 @@ SKINNY_GEMM = Kind(
     GEMM.grid,
     PIPELINED,
     constants=lambda s: {"NT": s.TB},
+)
+
+
+def parts_of(a: Array, b: Array, count: int, step: int) -> Array:
+    """a @ b over each of `count` parts of the depth, which divide at multiples of `step`."""
+    share = cdiv(cdiv(len(b), step), count) * step
+    return np.stack(
+        [a[:, i : i + share] @ b[i : i + share] for i in range(0, count * share, share)]
+    )
+
+
+SPLIT_K = Kind(
+    "library/gemm/split_k.tile",
+    "products.split_k",
+    lambda s, random: {
+        "a": random.normal(s.M, s.K),
+        "b": random.normal(s.N, s.K),
+        "parts": output(s.S, s.M, s.N, element="f32"),
+    },
+    lambda s: {"parts": parts_of(s.a, s.b.T, s.S, 32)},
+    small={"N": 256, "K": 2048},
+    tile=GEMM.tile,
+    grid=lambda s: (s.M // s.BM, s.N // s.BN, s.S),
+    options=PIPELINED,
+)
+
+SPLIT_K_SUM = Kind(
+    "library/gemm/split_k_sum.tile",
+    "products.split_k_sum",
+    lambda s, random: {"parts": random.normal(s.S, s.M, s.N, element="f32"), "c": output(s.M, s.N)},
+    lambda s: {"c": s.parts.sum(0)},
+    small={"N": 1024},
+    tile="BLOCK num_warps",
+    grid=lambda s: (s.M * s.N // s.BLOCK,),
 )
 
 INT8_GEMM = Kind(
@@ -98,7 +132,7 @@ SQUARE_TILES = [
     (256, 128, 32, 8),
 ]  # fmt: skip
 TILES_OF_16_ROWS = [(16, 16, 256, 1), (16, 32, 256, 2), (16, 64, 64, 4), (16, 64, 128, 4)]
-TILES_OF_64_ROWS = [(64, 32, 128, 4), (64, 32, 256, 4), (64, 64, 64, 4), (32, 32, 128, 4)]
+TILES_OF_64_ROWS = [(64, 32, 128, 4), (64, 64, 64, 4), (64, 128, 64, 4), (64, 128, 32, 4)]
 INT8_TILES = [(128, 128, 64, 4), (128, 128, 128, 4), (128, 128, 128, 8), (128, 256, 64, 8)]
 GEMV_TILES = [(1, 2048, 4), (2, 1024, 2), (4, 512, 4), (8, 256, 4), (8, 1024, 8), (16, 256, 4)]
 CONVOLUTION_TILES = [(128, 128, 32, 4), (128, 128, 64, 8), (128, 64, 64, 4), (256, 128, 32, 8)]
@@ -114,11 +148,20 @@ def skinny_gemm(m: int, n: int, k: int, tiles: list[tuple[int, int, int, int]]) 
     return Workload(f"GEMM, NT, {m}×{n}×{k}", [launch], 0)
 
 
+def split_workload(title: str, first: Launch) -> Workload:
+    """In two launches, as tilec_gemm runs it."""
+    sizes = {name: first.sizes[name] for name in "SMN"}
+    return Workload(title, [first, Launch(SPLIT_K_SUM, sizes, [(256, 2), (1024, 4)])], 0, ["parts"])
+
+
 WORKLOADS = {
     "gemm_nt": gemm(4096, 4096, 4096, "NT", SQUARE_TILES),
     "gemm_nn": gemm(4096, 4096, 4096, "NN", SQUARE_TILES),
     "gemm_16": skinny_gemm(16, 28672, 4096, TILES_OF_16_ROWS),
-    "gemm_64": skinny_gemm(64, 4096, 14336, TILES_OF_64_ROWS),
+    "gemm_64": split_workload(
+        "GEMM, NT, 64×4096×14336, K split in 4",
+        Launch(SPLIT_K, {"M": 64, "N": 4096, "K": 14336, "S": 4}, TILES_OF_64_ROWS, {"TB": True}),
+    ),
     "gemm_int8": Workload(
         "GEMM, int8, 2048×4096×4096",
         [

@@ -39,6 +39,36 @@ def gemm(
 
 
 @triton.jit
+def split_k(
+    a: tl.tensor, b: tl.tensor, parts: tl.tensor,
+    M: tl.tensor, N: tl.tensor, K: tl.tensor, S: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
+) -> None:  # fmt: skip
+    """B is stored N x K, and each of the S parts is a whole number of steps."""
+    tl.assume(K > 0)
+    part, share = tl.program_id(2), K // (S * BK) * BK
+    rows = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None]
+    cols = (tl.program_id(1) * BN + tl.arange(0, BN))[None, :]
+    depth = part * share + tl.arange(0, BK)
+    a_tile, b_tile = a + (rows * K + depth[None, :]), b + (cols * K + depth[:, None])
+    acc = tl.zeros((BM, BN), tl.float32)
+    for first in range(0, share, BK):
+        acc = tl.dot(tl.load(a_tile + first), tl.load(b_tile + first), acc)
+    tl.store(parts + ((part * M + rows) * N + cols), acc)
+
+
+@triton.jit
+def split_k_sum(
+    parts: tl.tensor, c: tl.tensor, M: tl.tensor, N: tl.tensor, S: tl.constexpr, BLOCK: tl.constexpr
+) -> None:
+    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    acc = tl.zeros((BLOCK,), tl.float32)
+    for part in tl.static_range(S):
+        acc += tl.load(parts + (part * M * N + places))
+    tl.store(c + places, acc.to(tl.float16))
+
+
+@triton.jit
 def gemv(
     a: tl.tensor, b: tl.tensor, c: tl.tensor, K: tl.tensor, BN: tl.constexpr, BK: tl.constexpr
 ) -> None:
