@@ -271,10 +271,10 @@ static FmhaChoice choice_of(const tilec_fmha_options *o, unsigned features) {
 static void complete_choice(FmhaProblem *problem) {
     const int64_t *sizes = problem->sizes;
     if (heads_share_block_lists(problem)) problem->choice.features |= FMHA_PACKED;
+    int largest = LARGEST_WHOLE_HEAD_ON_NVIDIA / (problem->options->q->dtype.bits == 32 ? 2 : 1);
     problem->choice.whole_rows =
         strncmp(tilec_device_target(problem->options->device), "sm_", 3) == 0 &&
-        sizes[AXIS_HEAD_SIZE] <= LARGEST_WHOLE_HEAD_ON_NVIDIA &&
-        sizes[AXIS_VALUE_SIZE] <= LARGEST_WHOLE_HEAD_ON_NVIDIA;
+        sizes[AXIS_HEAD_SIZE] <= largest && sizes[AXIS_VALUE_SIZE] <= largest;
 }
 
 static unsigned features_of(const tilec_fmha_options *o, tilec_fmha_pass pass) {

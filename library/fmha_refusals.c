@@ -152,7 +152,7 @@ tilec_error *fmha_check_inputs(const FmhaProblem *problem) {
     bool widened = problem->decodes && fmha_is_fp8(k) && !fmha_is_fp8(q);
     int64_t d = sizes[AXIS_HEAD_SIZE], dv = sizes[AXIS_VALUE_SIZE];
     const Refusal refusals[] = {
-        {!is_f16_or_bf16(q) && !fmha_is_fp8(q), "'q' must be f16, bf16, e4m3 or e5m2"},
+        {!fmha_is_float_or_absent(o->q), "'q' must be f16, bf16, f32, e4m3 or e5m2"},
         {!same_type(k, q) && !widened, "'k' must have the type of 'q', unless it is an fp8 cache"},
         {!same_type(o->v->dtype, k), "'v' must have the type of 'k'"},
         {!fmha_is_float_or_absent(o->bias),
@@ -163,7 +163,7 @@ tilec_error *fmha_check_inputs(const FmhaProblem *problem) {
         {d < 1 || dv < 1, "a head size is 0"},
         {dv > LARGEST_HEAD || d > (problem->decodes ? LARGEST_KEY_IN_DECODING : LARGEST_HEAD),
          "a head size above 512 is not supported, except up to 576 for the keys in decoding"},
-        {o->int8_scores && fmha_is_fp8(q), "'int8_scores' needs f16 or bf16"},
+        {o->int8_scores && !is_f16_or_bf16(q), "'int8_scores' needs f16 or bf16"},
         {!sizes[AXIS_KEY_HEADS] || sizes[AXIS_HEADS] % sizes[AXIS_KEY_HEADS],
          "the heads of 'q' must be a multiple of the heads of 'k'"},
         {problem->longest_query + sizes[AXIS_KEYS] >= INT32_MAX / 2,

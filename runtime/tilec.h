@@ -75,6 +75,13 @@ typedef void tilec_listener(void *context, tilec_report_kind kind, const char *t
 // Set it before other threads use the device. Without a listener, reports are dropped.
 TILEC_API void tilec_device_listen(tilec_device *device, tilec_listener *listener, void *context);
 
+// Called as a thread starts to compile or load a kernel's code, and when it has finished, so that a
+// program can explain the wait. Such spans nest and overlap. It must not call tilec.
+typedef void tilec_compile_watcher(void *context, bool finished);
+// Set it before other threads use the device.
+TILEC_API void tilec_device_watch_compiles(tilec_device *device, tilec_compile_watcher *watcher,
+                                           void *context);
+
 // ---- Memory, streams and events
 // On a GPU a stream is a hipStream_t or cudaStream_t, and an event likewise, so you may pass your
 // own. NULL is the default stream. The simulator's memory is the host's, and its launches finish at
@@ -179,6 +186,8 @@ typedef struct {
 // tilec_prepare for each, side by side on the host's cores. The error is that of the first to have
 // one. Listeners are called on the calling thread, once all are done.
 TILEC_API tilec_error *tilec_prepare_all(const tilec_call *calls, int count);
+// While this is on, the calling thread's launches act as tilec_prepare, those of the library too.
+TILEC_API void tilec_thread_only_prepare(bool on);
 
 // ---- What a kernel takes, for bindings to other languages. The strings live as long as it does.
 

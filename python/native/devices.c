@@ -21,10 +21,22 @@ static void pass_on_report(void *context, tilec_report_kind kind, const char *te
     PyGILState_Release(state);
 }
 
+// The end of a span must be told even if an exception is pending.
+static void pass_on_compiling(void *context, bool finished) {
+    (void)context;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(PyObject_CallFunction(hooks.compiling, "i", finished));
+    if (type) PyErr_Restore(type, value, traceback);
+    PyGILState_Release(state);
+}
+
 static tilec_device *open_device(const char *name, const char *const *options) {
     tilec_device *device;
     if (!succeeded(tilec_device_open(name, options, &device))) return NULL;
     tilec_device_listen(device, pass_on_report, NULL);
+    tilec_device_watch_compiles(device, pass_on_compiling, NULL);
     return device;
 }
 
@@ -63,6 +75,20 @@ PyObject *swap_simulator(PyObject *module, PyObject *handle) {
     if (!previous) return NULL;
     simulator = next;
     return PyCapsule_New(previous, handle_name, NULL);
+}
+
+PyObject *target_of(PyObject *module, PyObject *place) {
+    (void)module;
+    int type, index;
+    if (!PyArg_ParseTuple(place, "ii", &type, &index)) return NULL;
+    tilec_device *device = device_for((DLDevice){(DLDeviceType)type, index});
+    return device ? PyUnicode_FromString(tilec_device_target(device)) : NULL;
+}
+
+PyObject *only_prepare(PyObject *module, PyObject *on) {
+    (void)module;
+    tilec_thread_only_prepare(on == Py_True);
+    return Py_NewRef(Py_None);
 }
 
 PyObject *raise_pending_error(PyObject *module, PyObject *nothing) {

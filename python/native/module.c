@@ -65,6 +65,8 @@ static bool import_hook(PyObject **hook, const char *module_name, const char *na
 static PyMethodDef functions[] = {
     {"version", version, METH_NOARGS, NULL},
     {"open_simulator", open_simulator, METH_O, NULL},
+    {"target_of", target_of, METH_VARARGS, NULL},
+    {"only_prepare", only_prepare, METH_O, NULL},
     {"swap_simulator", swap_simulator, METH_O, NULL},
     {"raise_pending_error", raise_pending_error, METH_NOARGS, NULL},
     {"attention", (PyCFunction)(void (*)(void))attention, METH_FASTCALL, NULL},
@@ -78,6 +80,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilec._native
 PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
     if (!import_hook(&hooks.error_for, "tilec._errors", "error_for") ||
+        !import_hook(&hooks.compiling, "tilec._stalls", "on_compiling") ||
         !import_hook(&hooks.report, "tilec._errors", "report") ||
         !import_hook(&hooks.export_tensor, "tilec._tensors", "export") ||
         !import_hook(&hooks.check_type, "tilec._tensors", "check_type") ||

@@ -18,7 +18,7 @@ enum { MOST_ARGUMENTS = 128, MOST_DECLARED = MOST_ARGUMENTS / 2 };
 
 // What the package's Python side provides.
 typedef struct {
-    PyObject *error_for, *report, *export_tensor, *check_type, *zeros;
+    PyObject *error_for, *report, *export_tensor, *check_type, *zeros, *compiling;
 } Hooks;
 extern Hooks hooks;
 
@@ -45,6 +45,8 @@ extern _Thread_local bool warnings_muted;
 tilec_device *device_for(DLDevice place);
 PyObject *open_simulator(PyObject *module, PyObject *options);
 PyObject *swap_simulator(PyObject *module, PyObject *handle);
+PyObject *target_of(PyObject *module, PyObject *place);
+PyObject *only_prepare(PyObject *module, PyObject *on);
 PyObject *raise_pending_error(PyObject *module, PyObject *nothing);
 
 // ---- tensors.c

@@ -1,5 +1,6 @@
 """The functions of flash-attention 2, with its arguments. docs/python.md lists the differences."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +15,14 @@ _END_TO_END = ("rows", "heads", "head size")
 
 
 def _sides(window_size: Sequence[int]) -> Sequence[int]:
-    if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:
-        raise ArgumentError(f"'window_size' must be (left, right), not {window_size!r}")
-    return window_size
+    """From any pair of whole numbers, such as a tensor. A symbolic int stays one."""
+    try:
+        left, right = window_size
+        return [x if isinstance(x, int) else operator.index(x) for x in (left, right)]
+    except (TypeError, ValueError) as cause:
+        raise ArgumentError(
+            f"'window_size' must be (left, right), two whole numbers, not {window_size!r}"
+        ) from cause
 
 
 def _unpack(name: str, packed: Any, parts: int, axes: tuple[str, ...]) -> Any:

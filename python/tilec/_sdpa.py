@@ -96,7 +96,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    """As torch.nn.functional's, in float16 or bfloat16, on [..., heads, rows, head size].
+    """As torch.nn.functional's, in a float of 16 or 32 bits, on [..., heads, rows, head size].
 
     The causal mask lines up the first query with the first key.
     """

@@ -89,7 +89,9 @@ static tilec_error *build_variant(Arena *arena, void *context) {
 
 static tilec_error *add_variant(Making *making, _Atomic(LoadedVariant *) *list) {
     Arena *arena = arena_new();
+    device_tell_watcher(making->kernel->device, false);
     tilec_error *error = error_guard(arena, build_variant, making);
+    device_tell_watcher(making->kernel->device, true);
     if (error) {
         arena_free(arena);
         return error;

@@ -205,6 +205,13 @@ void tilec_device_listen(tilec_device *device, tilec_listener *listener, void *c
     device->listener_context = context;
 }
 
+void tilec_device_watch_compiles(tilec_device *device, tilec_compile_watcher *watcher,
+                                 void *context) {
+    if (!device) return;
+    device->watcher = watcher;
+    device->watcher_context = context;
+}
+
 DLTensor tilec_tensor(const tilec_device *device, void *data, const char *type, int rank,
                       const int64_t *shape) {
     return (DLTensor){.data = data,

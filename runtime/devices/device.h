@@ -56,12 +56,18 @@ struct tilec_device {
     Toolchain toolchain;
     tilec_listener *listener;
     void *listener_context;
+    tilec_compile_watcher *watcher;
+    void *watcher_context;
     _Atomic(DeviceState *) states;
 
     SimOptions simulation;
     SimStats *last_stats; // if not NULL, each simulated launch leaves its figures here
     SimTiming *modelling; // if not NULL, simulated launches are modelled into it and not run
 };
+
+static inline void device_tell_watcher(const tilec_device *device, bool finished) {
+    if (device->watcher) device->watcher(device->watcher_context, finished);
+}
 
 // Each fills in `ops`, `driver`, `name`, `place`, `chip` and, if it is NULL, `target`.
 void device_open_simulator(tilec_device *device);

@@ -181,7 +181,9 @@ static tilec_error *add_bucket(Lookup *lookup) {
 
 static tilec_error *under_lock(tilec_error *(*add)(Lookup *), Lookup *lookup) {
     lock_take(&lookup->kernel->adding);
+    device_tell_watcher(lookup->kernel->device, false);
     tilec_error *error = add(lookup);
+    device_tell_watcher(lookup->kernel->device, true);
     lock_release(&lookup->kernel->adding);
     return error;
 }

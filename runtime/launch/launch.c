@@ -67,10 +67,16 @@ static tilec_error *launch_named(tilec_kernel *kernel, const tilec_argument *arg
     return launch_instance(kernel, instance, &given, stream, only_prepare);
 }
 
+static _Thread_local bool thread_only_prepares;
+
+void tilec_thread_only_prepare(bool on) {
+    thread_only_prepares = on;
+}
+
 tilec_error *tilec_launch(tilec_kernel *kernel, tilec_stream stream,
                           const tilec_argument *arguments, int count) {
     if (!kernel || (count > 0 && !arguments)) return error_null_argument(__func__);
-    return launch_named(kernel, arguments, count, stream, false);
+    return launch_named(kernel, arguments, count, stream, thread_only_prepares);
 }
 
 tilec_error *tilec_prepare(tilec_kernel *kernel, const tilec_argument *arguments, int count) {

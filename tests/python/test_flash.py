@@ -7,7 +7,7 @@ import pytest
 import reference
 import tilec
 import torch
-from reference import DEVICE, D, check, ints, qkv, randn
+from reference import DEVICE, D, assert_accurate, check, ints, qkv, randn, results
 
 OFFSETS_Q, OFFSETS_K = [0, 17, 17, 50], [0, 30, 35, 60]
 causal_reference = partial(reference.attention, causal=True)
@@ -47,6 +47,28 @@ def test_signatures_are_those_of_flash_attention():
 @pytest.mark.parametrize(("queries", "keys"), [(40, 56), (56, 40), (144, 144), (1, 56)])
 def test_causal(queries, keys):
     check(partial(tilec.flash_attn_func, causal=True), causal_reference, qkv(queries, keys))
+
+
+@pytest.mark.parametrize(
+    ("queries", "size"),
+    [(40, D), (1, D), *(pytest.param(x, 512, marks=pytest.mark.wide) for x in (40, 1))],
+)
+def test_float32_is_computed_in_float32(queries, size):
+    inputs = qkv(queries, batch=1, size=size, dtype=torch.float32)
+    dout = torch.randn_like(inputs[0]) if queries > 1 else None
+    actual = results(tilec.flash_attn_func, inputs, dout)
+    exact = results(reference.attention, [x.double() for x in inputs], dout)
+    torch.testing.assert_close(actual, [x.float() for x in exact], rtol=0, atol=1e-5)
+
+
+def test_numbers_may_be_tensors_and_numpy_scalars():
+    q, k, v = qkv()
+    slopes = torch.rand(4, device=DEVICE)
+    options = {"softcap": np.float32(3), "alibi_slopes": slopes, "causal": np.False_}
+    wanted = partial(reference.attention, window_size=(9, 4), softcap=3.0, alibi_slopes=slopes)
+    for window in (torch.tensor([9, 4]), np.array([9, 4]), [np.int32(9), torch.tensor(4)]):
+        out = tilec.flash_attn_func(q, k, v, window_size=window, **options)
+        assert_accurate([out], wanted, [q, k, v])
 
 
 def test_window_softcap_alibi_and_scale():
@@ -163,7 +185,7 @@ def test_empty_axes(shape):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda: {"q": randn(2, 8, 4, D).float()}, "'q' must be f16, bf16"),
+        (lambda: {"q": randn(2, 8, 4, D).int()}, "'q' must be f16, bf16"),
         (lambda: {"q": randn(8, 4, D)}, r"'q' must be \[batch, rows, heads, head size\]"),
         (lambda: {"q": [1.0]}, "'q' must be a tensor"),
         (lambda: {"k": None}, "needs 'k'"),

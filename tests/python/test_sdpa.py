@@ -96,7 +96,7 @@ def test_numpy_arrays():
     ("arguments", "message"),
     [
         (lambda: bhnd(heads=4), "enable_gqa"),
-        (lambda: [x.float() for x in bhnd()], "must be f16, bf16"),
+        (lambda: [x.int() for x in bhnd()], "must be f16, bf16"),
         (lambda: [randn(D)] * 3, "at least two axes"),
         (lambda: [randn(3, 2, 8, D), *bhnd()[1:]], "do not broadcast"),
         (lambda: [*bhnd(), randn(40, 63)], "size 63"),

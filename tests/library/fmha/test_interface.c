@@ -60,7 +60,7 @@ START_TEST(wrong_tensors_are_refused_by_name) {
             "'k' has size 8 on axis 3, but head size = 16");
     REFUSED(forward, o.k = o.v = NEW_TENSOR(F16, 2, 72, 3, 16), "multiple of the heads of 'k'");
     REFUSED(forward, o.k = o.v = NEW_TENSOR(BF16, 2, 72, 2, 16), "'k' must have the type of 'q'");
-    REFUSED(forward, o.q = NEW_TENSOR(F32, 2, 56, 2, 16), "'q' must be f16");
+    REFUSED(forward, o.q = NEW_TENSOR(I32, 2, 56, 2, 16), "'q' must be f16");
     REFUSED(forward, o.v = NEW_TENSOR(F16, 2, 72, 2, 520), "above 512");
     REFUSED(forward, o.q = o.k = o.v = NEW_TENSOR(E4M3, 2, 56, 2, 16);
             o.int8_scores = true, "'int8_scores' needs f16 or bf16");
