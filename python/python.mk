@@ -5,7 +5,7 @@ NATIVE_OBJECTS := $(call objects,$(wildcard python/native/*.c))
 PACKAGE := $(BUILD)/package/tilec
 WHEELS := $(BUILD)/wheel
 TORCH_PYTHON := $(DEPS)/models/bin/python
-TORCH_REQUIREMENTS := numpy torch transformers pytest gguf
+TORCH_REQUIREMENTS := numpy torch transformers diffusers pytest gguf
 
 .PHONY: python python-binaries wheel test-python
 

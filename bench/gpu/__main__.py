@@ -13,7 +13,7 @@ from .problems import SHAPES
 from .timing import Report
 
 DIRECTIONS = ("forward", "backward")
-SECTIONS = (*DIRECTIONS, "gemm", "breadth", "launch", "passes")
+SECTIONS = (*DIRECTIONS, "gemm", "breadth", "launch", "passes", "models")
 
 
 def main() -> int:
@@ -46,6 +46,10 @@ def main() -> int:
         launching.measure(report, options.build, with_triton)
     if "passes" in sections:
         passes.measure(report, [shape for shape in SHAPES if not shape.causal])
+    if "models" in sections:
+        from . import models  # which needs transformers and diffusers
+
+        models.measure(report)
     print(f"{len(report.failures)} failures or misses, in {time.monotonic() - start:.0f} s")
     return 1 if report.failures else 0
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 
-def _may_read_values(tensor: Any) -> bool:
+def may_read_values(tensor: Any) -> bool:
     return not (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
@@ -20,7 +20,7 @@ def _may_read_values(tensor: Any) -> bool:
 def _might_restart(positions: Any, batch: int, queries: int) -> bool:
     if queries == 1 or getattr(positions, "shape", None) not in ((1, queries), (batch, queries)):
         return False
-    return not _may_read_values(positions) or bool((positions.diff() <= 0).any())
+    return not may_read_values(positions) or bool((positions.diff() <= 0).any())
 
 
 def _starts(positions: Any, real: Any) -> Any:
@@ -49,6 +49,18 @@ def _numbers_by_positions(positions: Any, visible: Any) -> tuple[Any, Any]:
     return of_keys.gather(1, own), of_keys
 
 
+def offsets_from_starts(starts: Any) -> dict[str, Any]:
+    """The features for documents that begin where [batch, rows] is true, as each row does."""
+    offsets = torch.cat([starts.flatten(), starts[0, :1]]).nonzero()[:, 0].int()
+    longest = int(offsets.diff().max())
+    return {
+        "cu_seqlens_q": offsets,
+        "cu_seqlens_k": offsets,
+        "max_seqlen_q": longest,
+        "max_seqlen_k": longest,
+    }
+
+
 def offsets_of(q: Any, k: Any, keywords: dict[str, Any]) -> dict[str, Any] | None:
     """For a call with no mask: the features that keep its documents apart, if offsets can."""
     batch, _, queries, _ = q.shape
@@ -63,18 +75,21 @@ def offsets_of(q: Any, k: Any, keywords: dict[str, Any]) -> dict[str, Any] | Non
             "max_seqlen_q": int(keywords.get("max_length_q") or 0),
             "max_seqlen_k": int(keywords.get("max_length_k") or 0),
         }
-    if not (_might_restart(positions, batch, queries) and _may_read_values(positions)):
+    if not (_might_restart(positions, batch, queries) and may_read_values(positions)):
         return None
     starts = _starts(positions, q.new_ones((batch, queries), dtype=torch.bool))
     starts[:, 0] = True
-    offsets = torch.cat([starts.flatten(), starts[0, :1]]).nonzero()[:, 0].int()
-    longest = int(offsets.diff().max())
-    return {
-        "cu_seqlens_q": offsets,
-        "cu_seqlens_k": offsets,
-        "max_seqlen_q": longest,
-        "max_seqlen_k": longest,
-    }
+    return offsets_from_starts(starts)
+
+
+def are_marked(real: Any, q: Any, keywords: dict[str, Any]) -> bool:
+    """Whether the keywords divide a row. `real` is None, or false for the keys that are padding."""
+    (batch, _, queries, _), positions = q.shape, keywords.get("position_ids")
+    if keywords.get("cu_seq_lens_q") is not None:
+        return True
+    return _might_restart(positions, batch, queries) and (
+        real is None or bool(_starts(positions, real[:, -queries:]).any())
+    )
 
 
 def separated(mask: Any, causal: bool, q: Any, k: Any, keywords: dict[str, Any]) -> Any:

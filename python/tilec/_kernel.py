@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, SupportsFloat, SupportsIndex, overload
 
@@ -110,6 +110,18 @@ def compile(
     return Kernel(os.fsencode(text), True, _encode([*words, *options]))
 
 
+simulating = False  # whether a block of `simulator` is open
+simulator_watchers: list[Callable[[], None]] = []  # called when that changes
+
+
+def _set_simulating(now: bool) -> None:
+    global simulating
+    if now != simulating:
+        simulating = now
+        for watcher in simulator_watchers:
+            watcher()
+
+
 @functools.cache
 def _open_simulator(*options: str) -> object:
     return _native.open_simulator(_encode(options))
@@ -129,7 +141,10 @@ def simulator(
     options += ["--stats"] if stats else []
     options += [f"--step-limit={step_limit}"] if step_limit is not None else []
     previous = _native.swap_simulator(_open_simulator(*options))
+    was_simulating = simulating
     try:
+        _set_simulating(True)
         yield
     finally:
         _native.swap_simulator(previous)
+        _set_simulating(was_simulating)

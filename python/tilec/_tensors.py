@@ -40,8 +40,8 @@ TYPE_NAMES = {
     "bool": "bool",
 }
 
-_HOST, _CUDA, _ROCM = 1, 2, 10  # DLPack's device types
-_DEFAULT_STREAMS = {_CUDA: 1, _ROCM: 0}  # as `__dlpack__` spells them
+_HOST, CUDA, ROCM = 1, 2, 10  # DLPack's device types
+_DEFAULT_STREAMS = {CUDA: 1, ROCM: 0}  # as `__dlpack__` spells them
 
 
 def is_torch(tensor: object) -> bool:

@@ -87,12 +87,28 @@ def _patch_model_setup() -> None:
 def _mask(*arguments: Any, **named: Any) -> Any:
     from transformers.masking_utils import eager_mask, sdpa_mask
 
+    from tilec import _masks
+
     if named.get("config") is None:
         return sdpa_mask(*arguments, **named)
     kind = type(named["config"])
     causal = _has_causal_layers.get(kind, True)
     named["allow_is_bidirectional_skip" if causal else "allow_is_causal_skip"] = False
-    return (sdpa_mask if _takes_boolean_masks.get(kind) else eager_mask)(*arguments, **named)
+    if not _takes_boolean_masks.get(kind):
+        return eager_mask(*arguments, **named)
+    pattern = None if arguments else _masks.pattern_of(named)
+    if pattern is None:
+        return sdpa_mask(*arguments, **named)
+    shape = (named["batch_size"], 1, named["q_length"], named["kv_length"])
+    plain = pattern.window_left < 0 and pattern.documents is None and pattern.real is None
+    if pattern.causal:
+        may_skip = named.get("allow_is_causal_skip", True) and shape[2] in (1, shape[3])
+    else:
+        may_skip = named.get("allow_is_bidirectional_skip", False)
+    if plain and may_skip:
+        return None
+    named |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
+    return _masks.LazyMask(pattern, functools.partial(sdpa_mask, **named), shape, named.get("device"))
 
 
 def _is_causal(module: Any, is_causal: bool | None) -> bool:
@@ -110,6 +126,29 @@ def _attend_end_to_end(q: Any, k: Any, v: Any, **features: Any) -> Any:
     q, k, v = (x.transpose(1, 2).flatten(0, 1) for x in (q, k, v))
     o, _ = _backend.attention(q, k, v, Features(seed=seed, **features))
     return o.unflatten(0, (batch, -1))
+
+
+def _attend_by_pattern(q: Any, k: Any, v: Any, mask: Any, bias: Any, keywords: dict[str, Any], features: dict[str, Any]) -> Any:
+    """[batch, rows, heads, head size], or None if this call needs the dense mask."""
+    from tilec import _documents
+
+    pattern, (batch, _, queries, _), keys = mask.pattern(), q.shape, k.shape[2]
+    if pattern is None or mask.shape != (batch, 1, queries, keys):
+        return None
+    marked = pattern.documents is None and _documents.are_marked(pattern.real, q, keywords)
+    offsets = None
+    if bias is None and queries == keys:
+        if not marked:
+            offsets = pattern.offsets
+        elif pattern.real is None:
+            offsets = _documents.offsets_of(q, k, keywords)
+    features = features | pattern.band | {"top_left": offsets is not None and pattern.is_banded}
+    if offsets is not None:
+        return _attend_end_to_end(q, k, v, **features, **offsets)
+    if marked or pattern.documents is not None:
+        return None
+    real = None if pattern.real is None else pattern.real[:, None, None]
+    return _sdpa.attend(q, k, v, real, bias=bias, **features).transpose(1, 2)
 
 
 def _attention(
@@ -130,7 +169,7 @@ def _attention(
 ) -> tuple[Any, None]:
     import torch
 
-    from tilec import _documents
+    from tilec import _documents, _masks
 
     for name in _UNSUPPORTED:
         if others.get(name) is not None and others[name] is not False:
@@ -139,14 +178,8 @@ def _attention(
         raise UnsupportedError(f"the mask must be a tensor, not {type(attention_mask)}")
     q, k, v = _sdpa.autocast(query, key, value)
     dtype = q.dtype
-    if dtype == torch.float32:
-        if rounded is None and not torch.compiler.is_compiling():
-            warnings.warn(
-                "tilec rounds the queries, keys and values of this float32 model to bfloat16; "
-                "choose the type with tilec.register_transformers(float32_as=...)",
-                stacklevel=1,
-            )
-        q, k, v = (x.to(rounded or torch.bfloat16) for x in (q, k, v))
+    if dtype == torch.float32 and rounded is not None:
+        q, k, v = (x.to(rounded) for x in (q, k, v))
 
     # transformers leaves the mask out where it is only causal, or where one query sees every key.
     causal = attention_mask is None and q.shape[2] > 1 and _is_causal(module, is_causal)
@@ -159,6 +192,11 @@ def _attention(
         "softcap": softcap or 0.0,
         "dropout_p": dropout,
     }
+    if isinstance(attention_mask, _masks.LazyMask):
+        o = _attend_by_pattern(q, k, v, attention_mask, position_bias, others, features)
+        if o is not None:
+            return o.to(dtype).contiguous(), None
+        attention_mask = attention_mask.dense()
     if attention_mask is None and position_bias is None:
         offsets = _documents.offsets_of(q, k, others)
         if offsets is not None:
@@ -174,9 +212,8 @@ def _attention(
 def register_transformers(name: str = "tilec", *, float32_as: Any = None) -> str:
     """Lets models be loaded with `attn_implementation=name`, and returns the name.
 
-    The kernels take 16-bit floats. Outside autocast, a float32 model's queries, keys and values are
-    rounded to `float32_as`: torch.float16 or torch.bfloat16. By default it is the latter, with a
-    warning.
+    Outside autocast, a float32 model's attention is in float32. It is faster with the queries, keys
+    and values rounded to `float32_as`: torch.float16 or torch.bfloat16.
     """
     import torch
     from transformers import AttentionInterface, AttentionMaskInterface

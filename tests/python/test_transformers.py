@@ -161,11 +161,55 @@ def test_packed_documents_do_not_see_each_other(marks):  # transformers #46634
     assert (packed - apart).norm() < 5e-3 * apart.norm()
 
 
-def test_float32_is_not_rounded_in_silence():
-    model, tokens = small("gpt2"), torch.randint(64, (1, 16), device=DEVICE)
+def kernels_features(monkeypatch):
+    """A list that gets the features of each forward call of attention."""
+    calls, attention = [], tilec._backend.attention
+    monkeypatch.setattr(tilec._backend, "attention", lambda *x: calls.append(x[3]) or attention(*x))
+    return calls
+
+
+def windowed():
+    config = transformers.MistralConfig(**LAYERS | {"num_hidden_layers": 1})
+    return transformers.AutoModel.from_config(config).to(DEVICE)
+
+
+@pytest.mark.parametrize("batch", ["padded", "packed", "with a hole"])
+@torch.no_grad()
+def test_float32_with_a_window_needs_no_dense_mask(batch, monkeypatch):
+    model, tokens = windowed(), torch.randint(64, (3, 24), device=DEVICE)
+    mask = torch.ones_like(tokens)
+    mask[0, :5] = mask[1, -4:] = 0
+    mask[2, 7] = batch == "padded"
+    named = {"attention_mask": mask}
+    if batch == "packed":
+        named = {"position_ids": ints([[*range(10), *range(14)]]).long()}
+    wanted = model(tokens, use_cache=False, **named)[0]
     model.set_attn_implementation(tilec.register_transformers())
-    with pytest.warns(UserWarning, match="to bfloat16"):
-        assert model(tokens).logits.dtype == torch.float32
+    calls = kernels_features(monkeypatch)
+    torch.testing.assert_close(model(tokens, use_cache=False, **named)[0], wanted, atol=1e-4, rtol=0)
+    (features,) = calls
+    assert (features.window_left, features.causal, features.bias) == (7, True, None)
+    if batch == "with a hole":
+        assert features.mask.shape == (3, 1, 1, 24)
+    else:
+        assert features.mask is None and features.cu_seqlens_q is not None
+
+
+def test_a_model_may_read_and_write_its_mask():
+    model, mask = windowed(), torch.ones(2, 24, device=DEVICE)
+    mask[0, :5] = 0
+
+    def make():
+        embedded = torch.empty(2, 24, 0, device=DEVICE)
+        create = transformers.masking_utils.create_sliding_window_causal_mask
+        return create(model.config, embedded, mask, None)
+
+    dense = make()
+    model.set_attn_implementation(tilec.register_transformers())
+    lazy = make()
+    assert torch.equal(torch.cat([lazy[:1], lazy[1:]]), dense) and lazy.pattern() is not None
+    lazy[0, 0, 9] = dense[0, 0, 9] = True
+    assert torch.equal(lazy, dense) and lazy.pattern() is None
 
 
 def test_refusals():
@@ -175,4 +219,4 @@ def test_refusals():
         with pytest.raises(tilec.UnsupportedError, match=name):
             attend(None, *[torch.ones(1, 2, 16, D)] * 3, None, **{name: value})
     with pytest.raises(tilec.UsageError, match="float32_as"):
-        tilec.register_transformers(float32_as=torch.float32)
+        tilec.register_transformers(float32_as=torch.float64)

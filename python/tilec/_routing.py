@@ -1,0 +1,123 @@
+"""The kernels that tilec.enable() registers with PyTorch's dispatcher."""
+
+import functools
+import itertools
+import sys
+import warnings
+from typing import Any
+
+import torch
+from torch.nn.functional import linear
+
+from tilec import _flash, _kernel, _policy, _report, _sdpa
+from tilec import ops as ops  # a trace must not be the first to register them
+
+_ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
+_MULTI_HEAD = torch.ops.aten._native_multi_head_attention.default
+_COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
+_KEY_PADDING = 1  # a `mask_type`
+_CACHE_TAG = "+tilec:"
+
+_library: Any = None
+
+
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    arguments = (query, key, value, attn_mask, dropout_p, is_causal)
+    reason = _policy.why_not(*arguments, enable_gqa)
+    _report.note("scaled_dot_product_attention", query, reason)
+    if reason:
+        return _ATTENTION._op_dk(_COMPOSITE, *arguments, scale=scale, enable_gqa=enable_gqa)
+    features = {"scale": scale, "causal": is_causal, "top_left": is_causal, "dropout_p": dropout_p}
+    return _sdpa.attend(query, key, value, attn_mask, **features)
+
+
+# ---- The fast path of nn.MultiheadAttention and nn.TransformerEncoderLayer
+
+
+def _heads_first(x: Any, heads: int) -> Any:
+    return x.unflatten(-1, (heads, -1)).transpose(-2, -3)
+
+
+def _attend_to_nested(x: Any, heads: int, weight: Any, bias: Any) -> tuple[Any, list[int]]:
+    """nn.TransformerEncoder nests a padded batch."""
+    lengths = [len(part) for part in x.unbind()]
+    offsets = torch.tensor([0, *itertools.accumulate(lengths)], dtype=torch.int32, device=x.device)
+    qkv = linear(torch.cat(x.unbind()), weight, bias).unflatten(-1, (3, heads, -1))
+    return _flash.flash_attn_varlen_qkvpacked_func(qkv, offsets, max(lengths)).flatten(-2), lengths
+
+
+def _multi_head(original: Any, keys: Any, *arguments: Any) -> tuple[Any, Any]:
+    given = (*arguments, *(None, True, True, None)[len(arguments) - 9 :])  # the schema's defaults
+    x, key, value, _, heads, weight, bias, *projection, mask, need_weights, _, mask_type = given
+    visible = None if mask is None else ~mask.bool()
+    if visible is not None and mask_type == _KEY_PADDING:
+        visible = visible[:, None, None]
+    if need_weights:
+        reason: str | None = "need_weights asks for the probabilities"
+    elif not (x is key is value) or (x.is_nested and mask is not None):
+        reason = "it is not self-attention, or is nested and masked"
+    else:
+        like = _heads_first(max(x.unbind(), key=len)[None] if x.is_nested else x, heads)
+        reason = _policy.why_not(like, like, like, visible, 0.0, False, False)
+    _report.note("MultiheadAttention's fast path", x, reason)
+    if reason:
+        result: tuple[Any, Any] = original.call_boxed(keys, *arguments)
+        return result
+    if x.is_nested:
+        o, lengths = _attend_to_nested(x, heads, weight, bias)
+        return torch.nested.as_nested_tensor(list(linear(o, *projection).split(lengths))), None
+    q, k, v = (_heads_first(part, heads) for part in linear(x, weight, bias).chunk(3, -1))
+    o = _sdpa.attend(q, k, v, visible, causal=False, dropout_p=0.0)
+    return linear(o.transpose(1, 2).flatten(2), *projection), None
+
+
+# ---- Switching
+
+
+def _forget_compiled_graphs() -> None:
+    """They hold the kernels that were chosen then, and their keys on disk do not say which."""
+    config = torch.compiler.config
+    ours = "" if _library is None else f"{_CACHE_TAG}{_kernel.simulating},{_policy.even_if_slower}"
+    config.cache_key_tag = config.cache_key_tag.partition(_CACHE_TAG)[0] + ours
+    if "torch._dynamo" in sys.modules:
+        torch.compiler.reset()
+
+
+def register(even_if_slower: bool) -> None:
+    global _library
+    _policy.even_if_slower = even_if_slower
+    library = torch.library.Library("aten", "IMPL")
+    for device in ("CPU", "CUDA"):
+        # Inference mode skips the first.
+        for key in (f"Autograd{device}", device):
+            library.impl(_ATTENTION, _attention, key)
+        for key in (device, f"NestedTensor{device}"):
+            kernel = functools.partial(_multi_head, torch.library.get_kernel(_MULTI_HEAD, key))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that this overrides a kernel
+                library.impl(_MULTI_HEAD, kernel, key, with_keyset=True)
+    # torch.compile takes this one in inference mode.
+    _ATTENTION.py_impl(_COMPOSITE)(_attention)
+    _library = library
+    _kernel.simulator_watchers.append(_forget_compiled_graphs)
+    _forget_compiled_graphs()
+
+
+def unregister() -> None:
+    global _library
+    _library._destroy()
+    _library = None
+    del _ATTENTION.py_kernels[_COMPOSITE]
+    _ATTENTION._dispatch_cache.clear()
+    _kernel.simulator_watchers.remove(_forget_compiled_graphs)
+    _forget_compiled_graphs()

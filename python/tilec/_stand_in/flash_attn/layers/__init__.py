@@ -1,0 +1,1 @@
+"""Of flash-attention's layers, only the rotary embedding."""
