@@ -38,7 +38,7 @@ class Pattern:
         """Narrows the pattern by a mask function. False if that is not one of the known kinds."""
         if getattr(function, "__module__", None) != "transformers.masking_utils":
             return False
-        maker = function.__qualname__.partition(".")[0]
+        maker: str = function.__qualname__.partition(".")[0]
         held = inspect.getclosurevars(function).nonlocals
         if maker == "and_masks":
             return all(self.add(part) for part in held["mask_functions"])
@@ -134,13 +134,17 @@ class LazyMask(torch.Tensor):  # type: ignore[misc, unused-ignore]
         return mask
 
     def dense(self) -> Any:
+        if self._dense is None and torch.compiler.is_compiling():
+            return self._make()
         if self._dense is None:
             with torch.inference_mode(False):  # so that it counts its versions
                 self._dense = self._make().clone()
         return self._dense
 
     def pattern(self) -> Pattern | None:
-        """None once the model has written into the mask."""
+        """None once the model has written into the mask, and in a layer that is compiled alone."""
+        if torch.compiler.is_compiling():
+            return None
         return None if self._dense is not None and self._dense._version else self._pattern
 
     @classmethod

@@ -45,7 +45,9 @@ def _why_not_now() -> str | None:
         return "an exported or traced program should not depend on tilec"
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         return "tilec has no torch.func transforms or forward-mode derivatives"
-    if not (cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()):
+    if not (
+        cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()
+    ):
         return "the program asked for the math back end"
     return None
 

@@ -9,8 +9,14 @@ from typing import Any
 import torch
 from torch.nn.functional import linear
 
-from tilec import _flash, _kernel, _policy, _report, _sdpa
-from tilec import ops as ops  # a trace must not be the first to register them
+from tilec import (
+    _flash,
+    _kernel,
+    _policy,
+    _report,
+    _sdpa,
+    ops,  # noqa: F401 (a trace must not be the first to register them)
+)
 
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
 _MULTI_HEAD = torch.ops.aten._native_multi_head_attention.default
@@ -57,7 +63,7 @@ def _attend_to_nested(x: Any, heads: int, weight: Any, bias: Any) -> tuple[Any, 
 
 
 def _multi_head(original: Any, keys: Any, *arguments: Any) -> tuple[Any, Any]:
-    given = (*arguments, *(None, True, True, None)[len(arguments) - 9 :])  # the schema's defaults
+    given: Any = (*arguments, *(None, True, True, None)[len(arguments) - 9 :])  # with defaults
     x, key, value, _, heads, weight, bias, *projection, mask, need_weights, _, mask_type = given
     visible = None if mask is None else ~mask.bool()
     if visible is not None and mask_type == _KEY_PADDING:

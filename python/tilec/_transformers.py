@@ -108,7 +108,9 @@ def _mask(*arguments: Any, **named: Any) -> Any:
     if plain and may_skip:
         return None
     named |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
-    return _masks.LazyMask(pattern, functools.partial(sdpa_mask, **named), shape, named.get("device"))
+    return _masks.LazyMask(
+        pattern, functools.partial(sdpa_mask, **named), shape, named.get("device")
+    )
 
 
 def _is_causal(module: Any, is_causal: bool | None) -> bool:
@@ -128,7 +130,9 @@ def _attend_end_to_end(q: Any, k: Any, v: Any, **features: Any) -> Any:
     return o.unflatten(0, (batch, -1))
 
 
-def _attend_by_pattern(q: Any, k: Any, v: Any, mask: Any, bias: Any, keywords: dict[str, Any], features: dict[str, Any]) -> Any:
+def _attend_by_pattern(
+    q: Any, k: Any, v: Any, mask: Any, bias: Any, keywords: dict[str, Any], features: dict[str, Any]
+) -> Any:
     """[batch, rows, heads, head size], or None if this call needs the dense mask."""
     from tilec import _documents
 

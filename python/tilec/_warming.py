@@ -86,7 +86,9 @@ def _rehearsing() -> Iterator[None]:
         with (
             mock.patch.object(_native, "attention", rehearsal.library_call(_native.attention)),
             mock.patch.object(_native, "gemm", rehearsal.library_call(_native.gemm)),
-            mock.patch.object(_native.Kernel, "__call__", rehearsal.kernel_call(_native.Kernel.__call__)),
+            mock.patch.object(
+                _native.Kernel, "__call__", rehearsal.kernel_call(_native.Kernel.__call__)
+            ),
         ):
             yield
     for job in rehearsal.jobs.values():

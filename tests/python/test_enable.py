@@ -71,7 +71,9 @@ def test_a_compiled_function_follows_the_switch(mode):
         return graph
 
     backend = aot_autograd(fw_compiler=keep)
-    attend = torch.compile(lambda *x: F.scaled_dot_product_attention(*x), backend=backend, fullgraph=True)
+    attend = torch.compile(
+        lambda *x: F.scaled_dot_product_attention(*x), backend=backend, fullgraph=True
+    )
     with mode():
         assert_served(lambda: attend(*inputs))
         attend(*inputs)
@@ -121,7 +123,9 @@ def test_blocks_nest_and_cpu_tensors_stay_with_pytorch():
 
 def launch(*words, **variables):
     command = [sys.executable, "-m", "tilec.launch", *words]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=False)
+    return subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, check=False
+    )
 
 
 def test_the_launcher_leaves_a_program_its_own_start(tmp_path):
@@ -135,5 +139,8 @@ def test_the_launcher_leaves_a_program_its_own_start(tmp_path):
     path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     for program in ([tmp_path / "program.py"], ["-m", "program"]):
         done = launch(*program, "--report", "-m", PYTHONPATH=path)
-        assert (done.returncode, done.stdout) == (3, "__main__ ['--report', '-m'] False True True\n")
+        assert (done.returncode, done.stdout) == (
+            3,
+            "__main__ ['--report', '-m'] False True True\n",
+        )
     assert "gfx9" in launch("--simulator", "--target=gfx9", "program.py").stderr

@@ -24,7 +24,9 @@ def assert_matches(actual, wanted):
 @pytest.mark.simulator
 def test_through_the_launcher(tmp_path):
     command = [sys.executable, "-m", "tilec.launch", "--simulator", "--report", PROGRAM]
-    done = subprocess.run([*command, tmp_path / "results"], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [*command, tmp_path / "results"], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     assert "-> tilec" in done.stderr and "-> PyTorch" not in done.stderr
     saved = torch.load(tmp_path / "results")
@@ -44,7 +46,9 @@ def test_back_ends_of_transformers(name, back_end, monkeypatch):
     # transformers refuses flash-attention on a machine with no GPU.
     monkeypatch.setattr(transformers.utils.import_utils, "is_torch_cuda_available", lambda: True)
     with tilec.enable():
-        model.config._attn_implementation = model._check_and_adjust_attn_implementation(back_end, True)
+        model.config._attn_implementation = model._check_and_adjust_attn_implementation(
+            back_end, True
+        )
         assert model.config._attn_implementation == back_end
         assert_matches(run(), wanted)
 

@@ -50,7 +50,9 @@ def test_warming_up_raises_what_the_call_would():
 
 
 @pytest.mark.simulator
-@pytest.mark.parametrize(("patience", "terminal", "notices"), [(0, True, 1), (0, False, 0), (1e6, True, 0)])
+@pytest.mark.parametrize(
+    ("patience", "terminal", "notices"), [(0, True, 1), (0, False, 0), (1e6, True, 0)]
+)
 def test_the_notice_comes_once_and_only_at_a_terminal(patience, terminal, notices):
     program = (
         f"import numpy, tilec; tilec._stalls._watch = tilec._stalls.Watch({patience})\n"

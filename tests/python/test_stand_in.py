@@ -43,7 +43,9 @@ def test_the_passes_that_diffusers_imports(enabled):
     inputs, options = qkv(), (0.0, None, False, -1, -1, 0.0, None)
     out, lse, _, state = interface._wrapped_flash_attn_forward(*inputs, *options, False)
     dout, gradients = torch.randn_like(out), [torch.empty_like(x) for x in inputs]
-    interface._wrapped_flash_attn_backward(dout, *inputs, out, lse, *gradients, *options, False, state)
+    interface._wrapped_flash_attn_backward(
+        dout, *inputs, out, lse, *gradients, *options, False, state
+    )
     assert_accurate([out, *gradients], reference.attention, inputs, dout)
 
 
@@ -76,7 +78,9 @@ def test_rotary_embedding_multiplies_complex_numbers(enabled, interleaved):
     actual, dout = layer(x.clone(), seqlen_offset=starts, max_seqlen=8), torch.randn_like(x)
     torch.testing.assert_close(*([y, *torch.autograd.grad(y, x, dout)] for y in (actual, wanted)))
     tables, queries = (layer._cos_cached, layer._sin_cached), x[:, :, 0].flatten(0, 1)
-    end_to_end = rotary.apply_rotary_emb(queries, *tables, interleaved, False, starts, ints([0, 5, 10]))
+    end_to_end = rotary.apply_rotary_emb(
+        queries, *tables, interleaved, False, starts, ints([0, 5, 10])
+    )
     torch.testing.assert_close(end_to_end, wanted[:, :, 0].flatten(0, 1))
     with pytest.raises(tilec.ArgumentError, match="8 positions, but 9"):
         rotary.apply_rotary_emb(x[:, :, 0], *tables, seqlen_offsets=4)

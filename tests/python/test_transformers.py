@@ -186,7 +186,9 @@ def test_float32_with_a_window_needs_no_dense_mask(batch, monkeypatch):
     wanted = model(tokens, use_cache=False, **named)[0]
     model.set_attn_implementation(tilec.register_transformers())
     calls = kernels_features(monkeypatch)
-    torch.testing.assert_close(model(tokens, use_cache=False, **named)[0], wanted, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        model(tokens, use_cache=False, **named)[0], wanted, atol=1e-4, rtol=0
+    )
     (features,) = calls
     assert (features.window_left, features.causal, features.bias) == (7, True, None)
     if batch == "with a hole":

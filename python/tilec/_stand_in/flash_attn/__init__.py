@@ -1,6 +1,6 @@
 """tilec under the name of flash-attention 2. `tilec.enable()` makes it importable."""
 
-from flash_attn.flash_attn_interface import (
+from .flash_attn_interface import (
     flash_attn_func,
     flash_attn_kvpacked_func,
     flash_attn_qkvpacked_func,

@@ -30,7 +30,9 @@ def unpad_input(hidden_states: Any, attention_mask: Any, unused_mask: Any = None
     return *_unpad(hidden_states, kept, kept.sum(-1)), attention_mask.sum(-1, dtype=torch.int32)
 
 
-def unpad_input_for_concatenated_sequences(hidden_states: Any, attention_mask_in_length: Any) -> Any:
+def unpad_input_for_concatenated_sequences(
+    hidden_states: Any, attention_mask_in_length: Any
+) -> Any:
     """Each row of the mask lists the lengths of that row's sequences, and then zeros."""
     lengths = attention_mask_in_length
     kept = torch.arange(lengths.shape[-1], device=lengths.device) < lengths.sum(-1, keepdim=True)
@@ -38,4 +40,6 @@ def unpad_input_for_concatenated_sequences(hidden_states: Any, attention_mask_in
 
 
 def pad_input(hidden_states: Any, indices: Any, batch: int, seqlen: int) -> Any:
-    return index_put_first_axis(hidden_states, indices, batch * seqlen).unflatten(0, (batch, seqlen))
+    return index_put_first_axis(hidden_states, indices, batch * seqlen).unflatten(
+        0, (batch, seqlen)
+    )

@@ -25,7 +25,9 @@ def apply_rotary_emb_torch(x: Any, cos: Any, sin: Any, interleaved: bool = False
     if width > x.shape[-1]:
         raise ArgumentError(f"the tables rotate {width} columns, but a head has {x.shape[-1]}")
     (a, b), cos, sin = _pairs(x[..., :width], interleaved), cos.unsqueeze(-2), sin.unsqueeze(-2)
-    return torch.cat([_joined(a * cos - b * sin, a * sin + b * cos, interleaved), x[..., width:]], -1)
+    return torch.cat(
+        [_joined(a * cos - b * sin, a * sin + b * cos, interleaved), x[..., width:]], -1
+    )
 
 
 def _positions(x: Any, starts: Any, cu_seqlens: Any) -> Any:
@@ -155,9 +157,12 @@ class RotaryEmbedding(torch.nn.Module):  # type: ignore[misc, unused-ignore]
             self._update_cos_sin_cache(max_seqlen, qkv.device, qkv.dtype)
         if self._cos_cached is None:
             raise ArgumentError("offsets in a tensor need 'max_seqlen' in the first call")
-        of_q, interleaved = (self._cos_cached, self._sin_cached), self.interleaved
-        of_k = of_q if self.scale_base is None else (self._cos_k_cached, self._sin_k_cached)
+        cos, sin, interleaved = self._cos_cached, self._sin_cached, self.interleaved
+        scaled = self.scale_base is not None
+        cos_k, sin_k = (self._cos_k_cached, self._sin_k_cached) if scaled else (cos, sin)
         if kv is None:
-            return apply_rotary_emb_qkv_(qkv, *of_q, *of_k, interleaved, seqlen_offset, num_heads_q)
-        q = apply_rotary_emb(qkv, *of_q, interleaved, True, seqlen_offset)
-        return q, apply_rotary_emb_kv_(kv, *of_k, interleaved, seqlen_offset)
+            return apply_rotary_emb_qkv_(
+                qkv, cos, sin, cos_k, sin_k, interleaved, seqlen_offset, num_heads_q
+            )
+        q = apply_rotary_emb(qkv, cos, sin, interleaved, True, seqlen_offset)
+        return q, apply_rotary_emb_kv_(kv, cos_k, sin_k, interleaved, seqlen_offset)
