@@ -42,6 +42,7 @@
     .spill = 2,                                                                                     \
     .spill_per_register = 1.0 / 16,                                                                 \
     .no_prefetch = 1.6,         /* pipelining gains 1.2 to 2.1, measured on an H100 */            \
+    .two_versions = 1.15,       /* a third gains 1.1 to 1.35 in GEMMs there */                     \
     .shared_buffers = 1.3,                                                                          \
     .tolerated_excess = 12,                                                                         \
     .lds_overflow = 16,                                                                             \

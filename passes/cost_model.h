@@ -55,6 +55,7 @@ typedef struct {
     double spill_risk;
     double spill, spill_per_register; // the factor for a plan beyond the budget, and its growth
     double no_prefetch;               // the factor for one that fits only if no load runs ahead
+    double two_versions;              // for copies that run only one iteration ahead
     double shared_buffers;            // for one whose buffers fit only by taking turns
     int tolerated_excess;             // registers beyond the estimate, before a pipeline gives way
     double lds_overflow;              // the factor for one beyond the LDS

@@ -139,8 +139,23 @@ double multiply_adds(const Kernel *kernel) {
     return total;
 }
 
+double cost_of_depth(const Kernel *kernel) {
+    if (!kernel->target->family->copies_to_lds || kernel->stage < IR_STAGED) return 1;
+    Order order = order_of(kernel);
+    int depth = 0;
+    FOR_EACH_OP (op, &order.ops) {
+        if (op->code != OP_STORE || !is_buffer_access(op) || !place_of(&order, op)->loop) continue;
+        const Op *value = op->args[ACCESS_VALUE];
+        if (op_memory(op)->pipeline || value->code == OP_CARRIED || reads_input(kernel, value))
+            depth = max_int(depth, op_memory(op)->versions);
+    }
+    const Costs *costs = costs_of(kernel->target->family);
+    return depth == 1 ? costs->no_prefetch : depth == 2 ? costs->two_versions : 1;
+}
+
 TileCost tile_cost(const Kernel *kernel) {
-    double factor = stalls(kernel->target, kernel->threads / LANES, workgroups_of(kernel));
+    double factor = stalls(kernel->target, kernel->threads / LANES, workgroups_of(kernel)) *
+                    cost_of_depth(kernel);
     double work = kernel->estimated_work;
     return (TileCost){kernel->missing_words,
                       work > 0 ? factor * kernel->estimated_cycles / work : 0};

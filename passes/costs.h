@@ -27,6 +27,10 @@ double staging_cost(const Family *family, Type from, const Layout *to);
 // For each element.
 double arithmetic_cost(const Family *family, const Op *op);
 
+// A factor on the cycles, where copies run fewer than two iterations ahead. It is 1 until the
+// kernel has its buffers.
+double cost_of_depth(const Kernel *kernel);
+
 // How good a choice of tiles is, once the kernel has layouts.
 typedef struct {
     int missing_words;

@@ -119,6 +119,7 @@ TileCost launch_cost(const Kernel *kernel, const LaunchWork *work) {
     double each = ceil(work->workgroups / processors), resident = workgroups_of(kernel);
     double computing = floor(each / resident) * cycles_side_by_side(kernel, work, resident) +
                        cycles_side_by_side(kernel, work, fmod(each, resident));
+    computing *= cost_of_depth(kernel);
     double from_dram = fmin(work->tensor_bytes, work->workgroups * work->bytes) / processors;
     // A second pass finds its data in the cache only if that holds what all workgroups have moved.
     double under_way = fmin(each, resident) * work->tensor_bytes / work->workgroups;

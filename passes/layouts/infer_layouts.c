@@ -63,9 +63,10 @@ static bool leaves_processors_idle(const Kernel *kernel) {
     return kernel->few_workgroups || 2 * workgroups <= kernel->target->compute_units;
 }
 
-// Without copies to LDS, a pipeline lets its buffers take turns rather than lose a workgroup.
+// Without copies to LDS, a pipeline lets its buffers take turns rather than lose a workgroup. With
+// them it needs two versions of each.
 static int workgroups_by_estimate(const Target *target, int waves, const Estimate *estimate) {
-    int lds = target->family->copies_to_lds ? estimate->lds_bytes : estimate->least_lds_bytes;
+    int lds = target->family->copies_to_lds ? 2 * estimate->lds_bytes : estimate->least_lds_bytes;
     return resident_workgroups(target, waves, estimate->registers, lds);
 }
 
@@ -80,10 +81,12 @@ static Candidate judge_mode(const Search *s, Plan plan, Estimate estimate) {
     if (excess > 0) cost *= costs->spill + costs->spill_per_register * excess;
     if (estimate.lds_bytes > target->lds_bytes)
         cost *= costs->lds_overflow * estimate.lds_bytes / target->lds_bytes;
-    if (leaves_processors_idle(s->kernel))
-        cost /= min_int(plan.waves, processor_simds(target));
-    else
-        cost *= stalls(target, plan.waves, workgroups_by_estimate(target, plan.waves, &estimate));
+    bool is_alone = leaves_processors_idle(s->kernel);
+    int workgroups = is_alone ? 1 : workgroups_by_estimate(target, plan.waves, &estimate);
+    if (!is_alone) cost *= stalls(target, plan.waves, workgroups);
+    // The SIMDs that are left without a wave are lost.
+    cost /= fmin((double)workgroups * plan.waves / processor_simds(target), 1);
+    if (is_alone) cost /= processor_simds(target);
     return (Candidate){plan, cost, is_crowded, estimate.lds_bytes > target->lds_bytes,
                        estimate.each_wave};
 }

@@ -40,7 +40,9 @@ int copy_length(const Kernel *kernel, const Op *store) {
     if (!can_be_copied(kernel, load)) return 0;
     const SharedLayout *layout = op_memory(store)->layout;
     int length = min_int(tensor_vector_length(kernel, load), shared_vector_length(store, layout));
-    if (contiguous_axis(load) != tile_axis_along(store, layout->inner)) length = 1;
+    // Registers transpose whole vectors, where a copy would move single elements.
+    if (contiguous_axis(load) != tile_axis_along(store, layout->inner))
+        length = tensor_vector_length(kernel, load) == 1;
     return length * elem_bytes(load->type.elem) >= LEAST_COPIED_BYTES ? length : 0;
 }
 

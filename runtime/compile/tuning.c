@@ -109,12 +109,13 @@ static json_t *parameter_values(const tilec_kernel *kernel, Arena *arena, const 
     return values;
 }
 
-static bool read_choices(const Sets *sets, const json_t *saved, Choices *choices) {
+// With `partly`, a set that the kernel has gained since takes its first value.
+static bool read_choices(const Sets *sets, const json_t *saved, bool partly, Choices *choices) {
     *choices = (Choices){0};
     for (int i = 0; i < sets->count; i++) {
         const ParameterOutline *set = sets->items[i];
         const char *value = json_string_value(json_object_get(saved, set->name));
-        if (sets->shapes_tensor[i]) continue;
+        if (sets->shapes_tensor[i] || (partly && !value)) continue;
         if (!value) return false;
         while (strcmp(set->choices.items[choices->at[i]], value) != 0)
             if (++choices->at[i] == set->choices.count) return false;
@@ -132,8 +133,9 @@ static bool applies(const tilec_kernel *kernel, Arena *arena, const Defines *def
         strcmp(result.target, kernel->device->target->name) != 0 ||
         result.fast_math != kernel->fast_math || result.cu_mode != kernel->cu_mode)
         return false;
-    bool whole = read_choices(&sets, result.choices, choices);
-    if (partly ? whole || !read_choices(&sets, result.parameters, choices) : !whole) return false;
+    bool whole = read_choices(&sets, result.choices, false, choices);
+    if (partly ? whole || !read_choices(&sets, result.parameters, true, choices) : !whole)
+        return false;
     json_t *values = parameter_values(kernel, arena, defines, choices);
     json_t *saved = json_copy(result.parameters);
     json_object_update_missing(saved, values); // those that the kernel has gained since
