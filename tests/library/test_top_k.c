@@ -44,7 +44,7 @@ START_TEST(matches_a_stable_sort) {
         int columns;
         const char *tile;
     } sizes[] = {{1304, ""}, {77, "-DBN=32"}, {9000, "-DBN=2048"}};
-    Trial trial = trial_at(levels, _i);
+    Trial trial = brief_trial_at(levels, _i);
     Elem elem = (Elem[]){ELEM_F16, ELEM_BF16, ELEM_F32}[trial.level[TYPE]];
     int64_t n = sizes[trial.level[SIZE]].columns, k = (int[]){8, 1, 50}[trial.level[COUNT_KEPT]];
     int parts = (int[]){0, 3, 24}[trial.level[SPLIT]]; // some of 24 are empty
@@ -79,7 +79,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("library: top-k");
     TCase *cases = tcase_create("top_k");
-    tcase_add_loop_test(cases, matches_a_stable_sort, 0, trial_count(levels));
+    tcase_add_loop_test(cases, matches_a_stable_sort, 0, brief_trial_count(levels));
     suite_add_tcase(suite, cases);
     return suite;
 }
