@@ -38,8 +38,9 @@ typedef struct {
     bool is_tensor, is_optional;
     ArgumentMode mode;
     int rank;
-    int type_parameter;           // the parameter that stands alone as its type, or -1
-    int size_parameter[MAX_RANK]; // likewise for each size
+    int type_parameter;              // the parameter that stands alone as its type, or -1
+    int size_parameter[MAX_RANK];    // likewise for each size
+    const char *size_name[MAX_RANK]; // NULL where the size is more than a name
 } ArgumentOutline;
 
 typedef struct {

@@ -19,8 +19,10 @@ static ArgumentOutline outline_argument(const KernelSyntax *kernel, const Declar
     outline.type_parameter = parameter_named(kernel, outline.is_tensor ? type->left : type);
     for (int axis = 0; axis < MAX_RANK; axis++) outline.size_parameter[axis] = -1;
     for (const Expr *size = outline.is_tensor ? type->right : NULL; size && outline.rank < MAX_RANK;
-         size = size->next)
+         size = size->next) {
+        if (size->kind == EXPR_NAME) outline.size_name[outline.rank] = size->symbol->text;
         outline.size_parameter[outline.rank++] = parameter_named(kernel, size);
+    }
     return outline;
 }
 

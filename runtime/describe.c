@@ -17,6 +17,13 @@ const char *tilec_kernel_argument(const tilec_kernel *kernel, int index, tilec_r
     return argument->name;
 }
 
+const char *tilec_kernel_axis_name(const tilec_kernel *kernel, int index, int axis) {
+    if (!tilec_kernel_argument(kernel, index, NULL)) return NULL;
+    const ArgumentOutline *argument = &kernel->outline->arguments.items[index];
+    if (axis < 0 || axis >= argument->rank) return NULL;
+    return argument->size_name[axis] ? argument->size_name[axis] : "";
+}
+
 static uint64_t outputs_not_given(const Instance *instance, const Given *given) {
     uint64_t outputs = 0;
     for (int i = 0; i < instance->ir->arguments.count; i++)

@@ -202,6 +202,9 @@ TILEC_API const char *tilec_kernel_name(const tilec_kernel *kernel);
 // The name of a declared argument, whether or not its `if` holds, or NULL past the last one.
 TILEC_API const char *tilec_kernel_argument(const tilec_kernel *kernel, int index,
                                             tilec_role *role);
+// The name that stands alone as the size of that argument's axis, "" for any other expression, or
+// NULL past its last axis.
+TILEC_API const char *tilec_kernel_axis_name(const tilec_kernel *kernel, int index, int axis);
 
 typedef struct {
     const char *name, *type;
