@@ -304,18 +304,26 @@ static PyObject *kernel_arguments(PyObject *object, void *context) {
     return PySequence_Tuple(((Kernel *)object)->places);
 }
 
-static PyObject *kernel_roles(PyObject *object, PyObject *nothing) {
-    (void)nothing;
+// (role, the names of its axes)
+static PyObject *kernel_declaration(PyObject *object, PyObject *name) {
     const Kernel *self = (Kernel *)object;
-    char roles[MOST_DECLARED];
-    for (int i = 0; i < self->count; i++) roles[i] = (char)self->roles[i];
-    return PyBytes_FromStringAndSize(roles, self->count);
+    PyObject *place = PyObject_GetItem(self->places, name);
+    if (!place) return NULL;
+    int index = (int)PyLong_AsLong(place), rank = 0;
+    Py_DECREF(place);
+    while (tilec_kernel_axis_name(self->original, index, rank)) rank++;
+    PyObject *axes = PyTuple_New(rank);
+    for (int axis = 0; axes && axis < rank; axis++) {
+        PyObject *size = PyUnicode_FromString(tilec_kernel_axis_name(self->original, index, axis));
+        if (!size || PyTuple_SetItem(axes, axis, size) < 0) Py_CLEAR(axes);
+    }
+    return Py_BuildValue("iN", (int)self->roles[index], axes);
 }
 
 static PyMethodDef methods[] = {
     {"_emit", kernel_emit, METH_VARARGS, NULL},
     {"_missing_outputs", kernel_missing_outputs, METH_O, NULL},
-    {"_list_roles", kernel_roles, METH_NOARGS, NULL},
+    {"_declaration", kernel_declaration, METH_O, NULL},
     {0},
 };
 

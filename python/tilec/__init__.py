@@ -26,12 +26,16 @@ from tilec._flash import (
     flash_attn_varlen_qkvpacked_func,
     flash_attn_with_kvcache,
 )
+from tilec._flex import flex_attention
 from tilec._kernel import LIBRARY_DIR, Kernel, compile, simulator
+from tilec._layers import gated_delta_rule, group_norm, layer_norm, linear, rms_norm
+from tilec._losses import cross_entropy, linear_cross_entropy
 from tilec._report import report
 from tilec._sdpa import scaled_dot_product_attention
 from tilec._tensors import Tensor
 from tilec._transformers import register_transformers
 from tilec._warming import warm_up
+from tilec._weights import QuantizedWeight, weight_from_gguf, weight_from_safetensors
 
 __version__ = _native.version()
 
@@ -44,11 +48,13 @@ __all__ = [
     "Kernel",
     "KernelError",
     "KernelWarning",
+    "QuantizedWeight",
     "SetupError",
     "Tensor",
     "UnsupportedError",
     "UsageError",
     "compile",
+    "cross_entropy",
     "disable",
     "enable",
     "flash_attn_func",
@@ -58,13 +64,22 @@ __all__ = [
     "flash_attn_varlen_kvpacked_func",
     "flash_attn_varlen_qkvpacked_func",
     "flash_attn_with_kvcache",
+    "flex_attention",
+    "gated_delta_rule",
+    "group_norm",
+    "layer_norm",
+    "linear",
+    "linear_cross_entropy",
     "raise_pending_error",
     "register_diffusers",
     "register_transformers",
     "report",
+    "rms_norm",
     "scaled_dot_product_attention",
     "simulator",
     "warm_up",
+    "weight_from_gguf",
+    "weight_from_safetensors",
 ]
 
 # Otherwise the first call with a tensor of PyTorch's registers the operators.

@@ -52,6 +52,6 @@ def error_for(kind: int, message: str) -> Error:
 def report(kind: int, encoded: bytes) -> None:
     text = encoded.decode(errors="replace")
     if kind == _WARNING:
-        warnings.warn(text.removeprefix("warning: ").rstrip("\n"), KernelWarning, stacklevel=2)
+        warnings.warn(text.removeprefix("warning: ").rstrip("\n"), KernelWarning, stacklevel=3)
     else:
         print(text, end="", file=sys.stdout if kind == _PRINT else sys.stderr)

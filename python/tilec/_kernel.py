@@ -2,20 +2,46 @@
 
 import contextlib
 import functools
+import hashlib
 import operator
 import os
+import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, SupportsFloat, SupportsIndex, overload
 
 from tilec import _native
-from tilec._errors import UsageError
-from tilec._tensors import TYPE_NAMES
+from tilec._errors import ArgumentError, UsageError
+from tilec._tensors import TYPE_NAMES, is_watched
 
 LIBRARY_DIR = Path(__file__).parent / "share" / "tilec" / "kernels"
 """The folder of the kernel library."""
 
 _ELEMENTS = {name: element for element, name in TYPE_NAMES.items()}
+SCALAR, IN, OUT, INOUT = 1, 2, 3, 4  # tilec_role
+_by_key: "weakref.WeakValueDictionary[str, Kernel]" = weakref.WeakValueDictionary()
+
+
+def find(key: str) -> "Kernel":
+    """The kernel that an operator names."""
+    if (kernel := _by_key.get(key)) is None:
+        raise ArgumentError(f"the kernel '{key}' has not been compiled in this process")
+    return kernel
+
+
+def _concerns_pytorch(torch: Any, values: Iterable[Any]) -> bool:
+    found, have_memory = False, False
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            if value.requires_grad and torch.is_grad_enabled():
+                return True
+            found, have_memory = True, have_memory or not value.is_meta
+        elif hasattr(value, "__dlpack__"):
+            have_memory = True
+    return found and (
+        not have_memory or is_watched(torch) or torch.autograd.forward_ad._current_level >= 0
+    )
 
 
 class Kernel(_native.Kernel):
@@ -25,7 +51,43 @@ class Kernel(_native.Kernel):
     `out` tensor that is left out is made, full of zeros. The call returns the `out` tensors.
     """
 
-    __slots__ = ("__weakref__",)
+    def __init__(self, program: bytes, is_path: bool, options: list[bytes]) -> None:
+        self._roles = {name: self._declaration(name)[0] for name in self.arguments}
+        self._written = tuple(name for name, role in self._roles.items() if role in (OUT, INOUT))
+        self._backward: Kernel | None = None
+        self._take_key(program, options, os.stat(program).st_mtime_ns if is_path else None)
+
+    def _take_key(self, *identity: object) -> None:
+        """It is the same in each run, so that PyTorch's caches of compiled graphs serve."""
+        self._key = f"{self.name}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
+        while _by_key.setdefault(self._key, self) is not self:
+            self._key += "_"
+
+    def __call__(self, /, *arguments: object, **named: object) -> Any:
+        torch = sys.modules.get("torch")
+        if torch and self._written and _concerns_pytorch(torch, (*arguments, *named.values())):
+            from tilec._operators import kernel
+
+            return kernel.call(self, arguments, named)
+        return _native.Kernel.__call__(self, *arguments, **named)
+
+    def register_backward(self, backward: "Kernel") -> None:
+        """Gives autograd the kernel that computes this one's gradients.
+
+        Its arguments go by name. One that this kernel has too gets the same value, `dy` is the
+        gradient of a result `y`, and `out dx` is that of an argument `x`.
+        """
+        if not isinstance(backward, Kernel):
+            raise UsageError(f"the backward must be a tilec.Kernel, not {type(backward)}")
+        upstream = [f"d{name}" for name in self._written]
+        for name, role in backward._roles.items():
+            if role != OUT and name not in self._roles and name not in upstream:
+                raise UsageError(
+                    f"'{backward.name}' takes '{name}', which is neither an argument of "
+                    f"'{self.name}' nor the gradient of a result ({', '.join(upstream)})"
+                )
+        self._backward = backward
+        self._take_key(self._key, backward._key)
 
     @overload
     def emit(self, format: Literal["hsaco"]) -> bytes: ...
@@ -41,7 +103,7 @@ class Kernel(_native.Kernel):
     def __repr__(self) -> str:
         return f"<tilec.Kernel {self.name}({', '.join(self.arguments)})>"
 
-    # It never changes, and a module that holds one should be free to copy itself.
+    # Its program never changes, and a module that holds one should be free to copy itself.
     def __copy__(self) -> "Kernel":
         return self
 

@@ -48,6 +48,17 @@ def is_torch(tensor: object) -> bool:
     return hasattr(tensor, "grad_fn")
 
 
+def is_watched(torch: Any) -> bool:
+    """Whether anything but autograd follows PyTorch's operators now."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+        or torch.autograd._profiler_enabled()
+    )
+
+
 def _is_cupy(tensor: object) -> bool:
     return type(tensor).__module__.startswith("cupy")
 
@@ -182,3 +193,15 @@ def has_type(tensor: Any, element: str) -> bool:
 def expect_type(name: str, tensor: Any, element: str) -> None:
     if not has_type(tensor, element):
         raise ArgumentError(f"'{name}' must be {TYPE_NAMES[element]}, not {tensor.dtype}")
+
+
+def expect_floats(name: str, tensor: Any, least_axes: int = 0) -> None:
+    """For the functions that take only PyTorch's tensors."""
+    if not is_torch(tensor):
+        raise ArgumentError(f"'{name}' must be a tensor of PyTorch's, not {type(tensor)}")
+    if tensor.is_nested:
+        raise UnsupportedError(f"'{name}' is a nested tensor")
+    if not tensor.dtype.is_floating_point or tensor.dtype.itemsize not in (2, 4):
+        raise UnsupportedError(f"'{name}' must be float16, bfloat16 or float32, not {tensor.dtype}")
+    if tensor.dim() < least_axes:
+        raise ArgumentError(f"'{name}' has {tensor.dim()} axes, but needs at least {least_axes}")

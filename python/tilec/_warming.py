@@ -7,11 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from tilec import _native
+from tilec._kernel import OUT
 from tilec._tensors import is_torch
 
 _FORWARD_RESULTS = ("o", "lse", "c", "dropout_mask")
 _GRADIENTS = ("dq", "dk", "dv", "dbias", "dsinks")
-_OUT = 3  # TILEC_ROLE_OUT
 
 
 def _signature(value: Any) -> Any:
@@ -63,8 +63,7 @@ class _Rehearsal:
     def kernel_call(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def rehearse(kernel: Any, /, *arguments: Any, **named: Any) -> Any:
             given = dict(zip(kernel.arguments, arguments, strict=False)) | named
-            roles = zip(kernel.arguments, kernel._list_roles(), strict=True)
-            outputs = [given.get(name) for name, role in roles if role == _OUT]
+            outputs = [given.get(name) for name, role in kernel._roles.items() if role == OUT]
             for tensor in outputs:
                 if tensor is not None:
                     _clear(tensor)

@@ -7,7 +7,16 @@ import torch
 
 from tilec import _cache, _passes
 from tilec._cache import Cache
-from tilec._errors import ArgumentError, UnsupportedError
+from tilec._errors import UnsupportedError
+from tilec._operators import delta_rule, flex, kernel, linear, losses, norms, shards  # noqa: F401
+from tilec._operators.base import (
+    along_rows,
+    is_plain,
+    needs_gradient,
+    new_operator,
+    refuse_learned_scalar,
+    refuse_tangents,
+)
 from tilec._passes import Features
 
 # The fields of Features and of Cache, in order. New ones go at the end of an operator.
@@ -28,28 +37,9 @@ _CACHE_COUNT = len(Cache._fields)
 _FEATURE_COUNT = len(Features._fields)
 _FEATURE_TENSORS = Features._fields.index("max_seqlen_q")
 _CACHE_TENSORS = Cache._fields.index("rotary_interleaved")
+_MOST_RANKS = 1 << 20
 
 Pair = tuple[torch.Tensor, torch.Tensor]
-
-
-def _operator(
-    name: str,
-    schema: str,
-    run: Callable[..., Any],
-    fake: Callable[..., Any],
-    mutates: Sequence[str] = (),
-) -> Any:
-    """The dispatcher leaves out trailing arguments that have their default values."""
-    operator = torch.library.custom_op(f"tilec::{name}", run, mutates_args=mutates, schema=schema)
-
-    # One argument on the meta device sends the whole call here, where no result is written.
-    def checked_fake(*inputs: Any) -> Any:
-        if len({x.is_meta for x in inputs if isinstance(x, torch.Tensor)}) > 1:
-            raise ArgumentError(f"only some tensors of tilec::{name} are on the meta device")
-        return fake(*inputs)
-
-    operator.register_fake(checked_fake)
-    return getattr(torch.ops.tilec, name).default
 
 
 # ---- Forward
@@ -63,14 +53,14 @@ def _fake_attention(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
     return _passes.new_results(q, v, Features(*rest))
 
 
-attention = _operator(
+attention = new_operator(
     "attention",
     f"({_QKV}, {_FEATURES}) -> (Tensor, Tensor)",
     _run_attention,
     _fake_attention,
 )
 
-dropout_mask = _operator(
+dropout_mask = new_operator(
     "dropout_mask",
     f"({_QKV}, {_FEATURES}) -> Tensor",
     lambda q, k, v, *features: _passes.dropout_mask(q, k, v, Features(*features)),
@@ -87,8 +77,7 @@ def _present(gradients: Sequence[Any]) -> list[torch.Tensor]:
 def _run_backward(
     dout: Any, o: Any, lse: Any, atomic: bool, with_dbias: bool, q: Any, k: Any, v: Any, *rest: Any
 ) -> list[torch.Tensor]:
-    # The gradient of a sum has strides of 0, for which the kernels have only a slow variant.
-    dout = dout if dout.stride(-1) == 1 else dout.contiguous()
+    dout = along_rows(dout)
     features = Features(*rest[:_FEATURE_COUNT])
     dlse = rest[_FEATURE_COUNT] if len(rest) > _FEATURE_COUNT else None
     return _present(_passes.backward(dout, dlse, o, lse, q, k, v, features, atomic, with_dbias))
@@ -100,7 +89,7 @@ def _fake_backward(
     return _present(_passes.new_gradients(q, k, v, Features(*rest[:_FEATURE_COUNT]), with_dbias))
 
 
-attention_backward = _operator(
+attention_backward = new_operator(
     "attention_backward",
     f"(Tensor dout, Tensor o, Tensor lse, bool atomic, bool with_dbias, {_QKV}, {_FEATURES}, "
     "Tensor? dlse=None) -> Tensor[]",
@@ -127,7 +116,7 @@ def _gradients(ctx: Any, dout: Any, dlse: Any) -> tuple[Any, ...]:
     dout = torch.zeros_like(o) if dout is None else dout
     # Two passes give the same bits every time, and measure no slower than one with atomics.
     inputs = (dout, o, lse, False, bool(wanted.bias), q, k, v, *features, dlse)
-    direct = _is_plain(dout, dlse, o, lse, q, k, v, *tensors) and not torch.is_grad_enabled()
+    direct = is_plain(dout, dlse, o, lse, q, k, v, *tensors) and not torch.is_grad_enabled()
     dq, dk, dv, *others = (_run_backward if direct else attention_backward)(*inputs)
     dbias = (
         others[0].sum_to_size(features.bias.shape).to(features.bias.dtype) if wanted.bias else None
@@ -159,11 +148,11 @@ def _fake_decode(q: Any, k: Any, v: Any, *rest: Any) -> Pair:
     return _passes.new_results(q, v, _cache_and_features(rest)[1])
 
 
-decode = _operator(
+decode = new_operator(
     "decode", f"({_QKV}, {_CACHE}, {_FEATURES}) -> (Tensor, Tensor)", _run_decode, _fake_decode
 )
 
-append_and_decode = _operator(
+append_and_decode = new_operator(
     "append_and_decode",
     f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_CACHE}, {_FEATURES}) -> (Tensor, Tensor)",
     _run_append_and_decode,
@@ -172,35 +161,6 @@ append_and_decode = _operator(
 )
 
 # ---- Calls from the package's functions
-# An operator that is written in Python takes longer to dispatch than a small kernel takes to run.
-# So when nothing could see the operator, these do its work directly.
-
-_PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter, type(None)))
-
-
-def _is_plain(*tensors: Any) -> bool:
-    return (
-        not torch.compiler.is_compiling()
-        and _PLAIN_TYPES.issuperset(map(type, tensors))
-        and not tensors[0].is_meta
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._get_tracing_state()
-        and not torch.autograd._profiler_enabled()
-    )
-
-
-def _needs_gradient(*tensors: Any) -> bool:
-    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
-
-
-def _refuse_tangents(*tensors: Any) -> None:
-    """PyTorch would take an operator's missing forward-mode derivative to be 0."""
-    forward_ad = torch.autograd.forward_ad
-    if forward_ad._current_level >= 0 and any(
-        x is not None and forward_ad.unpack_dual(x).tangent is not None for x in tensors
-    ):
-        raise UnsupportedError("attention has no forward-mode derivative (jvp)")
 
 
 class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
@@ -214,20 +174,57 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
 
 
 def _refuse_learned_scalars(features: Features) -> None:
-    """They would be read as plain numbers."""
     for name in ("scale", "softcap", "dropout_p"):
-        if getattr(getattr(features, name), "requires_grad", False) and torch.is_grad_enabled():
-            raise UnsupportedError(f"'{name}' has no gradient: detach it")
+        refuse_learned_scalar(name, getattr(features, name))
+
+
+def _axes(features: Features, lse: bool = True) -> shards.Axes:
+    """For q, k, v and the features. Sequences that lie end to end are not divided."""
+    rows = "bh.." if features.layout == _passes.BHND else "b.h."
+    inputs = (rows, rows, rows, "bh..", "h", "bh..", "bh")
+    divisible = "bh" if features.cu_seqlens_q is None else "h"
+    return shards.Axes(inputs, (rows, "bh.") if lse else ("bh..",), divisible)
+
+
+def _on_shards(call: Callable[..., Any], axes: shards.Axes, *inputs: Any) -> Any:
+    def call_on_part(part: dict[str, int], q: Any, k: Any, v: Any, *rest: Any) -> Any:
+        features = Features(*rest)
+        if features.seed is not None:  # each part draws a mask of its own
+            offset = part.get("b", 0) * _MOST_RANKS + part["h"]
+            features = features._replace(seed=features.seed + offset)
+        return call(q, k, v, features)
+
+    return shards.on_shards(call_on_part, inputs, axes, with_part=True)
+
+
+def _decode_on_shards(q: Any, k: Any, v: Any, cache: Cache, features: Features) -> Any:
+    (rows, _, _, *of_features), outputs, divisible, _ = _axes(features)
+    pooled = cache.block_table is not None or cache.cache_batch_idx is not None
+    of_cache = (rows, rows, "", "", "b", "b", "b", "b.", "", "")
+    axes = shards.Axes(
+        (rows, rows, rows, *of_cache, *of_features),
+        outputs,
+        "h" if pooled else divisible,
+        () if cache.new_k is None else (1, 2),
+    )
+    return shards.on_shards(
+        lambda q, k, v, *rest: call_decode(q, k, v, *_cache_and_features(rest)),
+        (q, k, v, *cache, *features),
+        axes,
+    )
 
 
 def call_attention(q: Any, k: Any, v: Any, features: Features) -> Pair:
     _refuse_learned_scalars(features)
     tensors = (q, k, v, *features[:_FEATURE_TENSORS])
-    _refuse_tangents(*tensors)
+    refuse_tangents("attention", *tensors)
     output: Pair
-    if not _is_plain(*tensors):
-        output = attention(q, k, v, *features)
-    elif _needs_gradient(*tensors):
+    if not is_plain(*tensors):
+        if shards.any_distributed(tensors):
+            output = _on_shards(call_attention, _axes(features), q, k, v, *features)
+        else:
+            output = attention(q, k, v, *features)
+    elif needs_gradient(*tensors):
         output = _Attention.apply(q, k, v, *features)
     else:
         output = _passes.attention(q, k, v, features)
@@ -235,6 +232,8 @@ def call_attention(q: Any, k: Any, v: Any, features: Features) -> Pair:
 
 
 def call_dropout_mask(q: Any, k: Any, v: Any, features: Features) -> Any:
+    if shards.any_distributed((q, k, v)):
+        return _on_shards(call_dropout_mask, _axes(features, lse=False), q, k, v, *features)
     with torch.no_grad():
         return dropout_mask(q, k, v, *features)
 
@@ -242,12 +241,14 @@ def call_dropout_mask(q: Any, k: Any, v: Any, features: Features) -> Any:
 def call_decode(q: Any, k: Any, v: Any, cache: Cache, features: Features) -> Pair:
     _refuse_learned_scalars(features)
     tensors = (q, k, v, *cache[:_CACHE_TENSORS], *features[:_FEATURE_TENSORS])
-    _refuse_tangents(*tensors)
+    refuse_tangents("attention", *tensors)
     output: Pair
-    if _is_plain(*tensors) and not _needs_gradient(*tensors):
+    if is_plain(*tensors) and not needs_gradient(*tensors):
         output = _cache.attend(q, k, v, cache, features)
         if cache.new_k is not None:
             torch.autograd.graph.increment_version((k, v))
+    elif shards.any_distributed(tensors):
+        output = _decode_on_shards(q, k, v, cache, features)
     else:
         output = (decode if cache.new_k is None else append_and_decode)(q, k, v, *cache, *features)
     return output
