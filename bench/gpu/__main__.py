@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
-from . import attention, gemm, launching, passes
+from . import attention, flex, gemm, launching, passes
 from .problems import SHAPES
 from .timing import Report
 
 DIRECTIONS = ("forward", "backward")
-SECTIONS = (*DIRECTIONS, "gemm", "breadth", "launch", "passes", "models")
+SECTIONS = (*DIRECTIONS, "flex", "gemm", "breadth", "launch", "passes", "models")
 
 
 def main() -> int:
@@ -36,6 +36,8 @@ def main() -> int:
     torch.manual_seed(0)
     if directions := [direction for direction in DIRECTIONS if direction in sections]:
         attention.measure(report, SHAPES, directions, with_triton)
+    if "flex" in sections:
+        flex.measure(report)
     if "gemm" in sections:
         gemm.measure(report, with_triton)
     if "breadth" in sections:
