@@ -6,15 +6,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import diffusers
 import tilec
 import torch
+import transformers
 
 from .model_scripts import SCRIPTS, Script, build
 from .timing import DEVICE, Report, cell, check_results, print_table
 
 TARGET = 1 / 1.03  # of enable()'s speed over stock PyTorch's
 TOLERANCE = 0.1  # against stock, which rounds to as few as 8 bits in each of many layers
-SECONDS_FOR_THE_TARGET, SECONDS_FOR_THE_REST, FEWEST_ROUNDS = 4.0, 0.5, 3
+SECONDS_FOR_THE_TARGET, SECONDS_FOR_THE_REST, FEWEST_ROUNDS = 3.0, 0.3, 3
 
 Way = Callable[[], contextlib.AbstractContextManager[Any]]
 
@@ -43,6 +45,12 @@ def _other_ways(name: str, model: Any) -> dict[str, Way]:
     return ways | {x: functools.partial(_back_end, choose, names[x], stock) for x in names}
 
 
+def _run_each(runs: list[tuple[Script, Way]]) -> None:
+    for script, way in runs:
+        with way():
+            script.run()
+
+
 def _seconds(script: Script, way: Way) -> float:
     with way():
         torch.cuda.synchronize()
@@ -56,7 +64,6 @@ def _compare(script: Script, way: Way, budget: float) -> tuple[float, float]:
     """Stock's least time and this way's, in turns. The host's noise only ever adds time."""
     expected = [x.float() for x in script.run()]
     with way():
-        tilec.warm_up(lambda: script.run(), (), backward=script.model.training)
         tilec.report(quiet=True, clear=True)
         check_results(script.run(), expected, TOLERANCE)
     if way is tilec.enable:
@@ -69,12 +76,17 @@ def _compare(script: Script, way: Way, budget: float) -> tuple[float, float]:
 
 
 def measure(report: Report, small: bool = False) -> None:
+    for library in (diffusers, transformers):
+        library.logging.set_verbosity_error()
     scripts = {name: build(name, small, DEVICE) for name in SCRIPTS}
     rows = {}
     for name, script in scripts.items():
         stock, ours = _compare(script, tilec.enable, SECONDS_FOR_THE_TARGET)
         report.ratio(f"{name}, speed with enable() over stock", stock / ours, round(TARGET, 3))
         rows[name] = [name, cell(1e3 * stock, ".1f"), cell(stock / ours, ".3f")]
+    runs = [(x, way) for name, x in scripts.items() for way in _other_ways(name, x.model).values()]
+    with contextlib.suppress(Exception):  # it is reported below, by its script's name
+        tilec.warm_up(_run_each, (runs,), backward=True)
     columns = ("even_if_slower", "back end", "flash_attn")
     for name, script in scripts.items():
         speeds = {}
