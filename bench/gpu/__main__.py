@@ -14,6 +14,7 @@ from .timing import Report
 
 DIRECTIONS = ("forward", "backward")
 SECTIONS = (*DIRECTIONS, "flex", "gemm", "breadth", "launch", "passes", "models")
+MODEL_LIBRARIES = ("transformers", "diffusers")
 
 
 def main() -> int:
@@ -48,8 +49,10 @@ def main() -> int:
         launching.measure(report, options.build, with_triton)
     if "passes" in sections:
         passes.measure(report, [shape for shape in SHAPES if not shape.causal])
-    if "models" in sections:
-        from . import models  # which needs transformers and diffusers
+    if "models" in sections and not all(map(importlib.util.find_spec, MODEL_LIBRARIES)):
+        print(f"! models is left out: it needs {' and '.join(MODEL_LIBRARIES)}")
+    elif "models" in sections:
+        from . import models
 
         models.measure(report)
     print(f"{len(report.failures)} failures or misses, in {time.monotonic() - start:.0f} s")
