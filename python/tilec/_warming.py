@@ -22,7 +22,9 @@ def _signature(value: Any) -> Any:
         return tuple(map(_signature, value))
     if is_torch(value):
         return value.shape, value.stride(), value.dtype, value.device, value.data_ptr() % 16
-    return id(value) if hasattr(value, "__dlpack__") else value
+    if hasattr(value, "__dlpack__"):
+        return tuple(str(getattr(value, x, None)) for x in ("shape", "strides", "dtype", "device"))
+    return value
 
 
 def _prepare(function: Callable[..., Any], arguments: Any, named: Any) -> Any:
