@@ -263,6 +263,7 @@ static tilec_error *run(const tilec_fmha_options *options, tilec_fmha_pass pass,
     if (given >= call.needed_bytes && given < call.workspace_bytes) {
         tilec_fmha_options unsplit = call.problem.whole_options;
         unsplit.splits = 1;
+        unsplit.split_forward = false;
         TRY(start_call(&call, &unsplit, pass));
     }
     TRY(fmha_read_results(&call.problem));

@@ -10,8 +10,8 @@
 #include <string.h>
 
 enum { DEFAULT_P_SCALE = 256, DEFAULT_BLOCK = 128 };
-// The decoding kernel takes a forward pass of so few queries, if they have enough keys.
-enum { FEW_QUERIES = 16, ENOUGH_KEYS = 256 };
+// The decoding kernel takes a forward pass of so few queries, if they have the keys to split.
+enum { FEW_QUERIES = 16, ENOUGH_KEYS = 512 };
 // NVIDIA's chips have the LDS for whole rows of this size, where a Radeon needs slices.
 enum { LARGEST_WHOLE_HEAD_ON_NVIDIA = 256 };
 
@@ -236,8 +236,11 @@ static bool uses_decoding_kernel(const FmhaProblem *problem) {
     const tilec_fmha_options *o = problem->options;
     if (problem->pass != TILEC_FMHA_FORWARD) return problem->pass == TILEC_FMHA_DECODE;
     const int64_t *sizes = problem->sizes;
+    // Unsplit, it has fewer workgroups than the forward kernel.
+    bool fills_chip =
+        sizes[AXIS_SEQUENCES] * sizes[AXIS_KEY_HEADS] >= tilec_device_compute_units(o->device);
     bool gains = sizes[AXIS_KEYS] >= ENOUGH_KEYS &&
-                 (sizes[AXIS_HEADS] > sizes[AXIS_KEY_HEADS] || o->split_forward);
+                 (o->split_forward || (sizes[AXIS_HEADS] > sizes[AXIS_KEY_HEADS] && fills_chip));
     bool few = sizes[AXIS_QUERIES] == 1 || (sizes[AXIS_QUERIES] <= FEW_QUERIES && gains);
     return few && !o->cu_seqlens_q && o->dropout_p == 0 && !o->dropout_mask && !o->int8_scores &&
            !o->tile_queries && !o->tile_keys && !fmha_has_column_major_values(problem);

@@ -79,7 +79,7 @@ def test_window_softcap_alibi_and_scale():
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("size", [20, 64, 80, 128, 256])
+@pytest.mark.parametrize("size", [20, 64, 80, 128, 256, 512])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["f16", "bf16"])
 def test_head_sizes(size, dtype):
     ours = partial(tilec.flash_attn_func, causal=True)

@@ -39,6 +39,19 @@ def test_writes_in_place_and_reads_types_from_tensors(axpy, dtype):
     assert torch.equal(z, (2 * x.float() + y.float()).to(dtype))
 
 
+def test_a_parameter_may_be_a_function_from_another_file(tmp_path):
+    (tmp_path / "mine.tile").write_text(
+        "fn weigh(x, i, weights: f32[N]) { return x * weights[i]; }"
+    )
+    source = """kernel map<F = none>(x: f32[N], out y: f32[N]) grid(i: N) {
+        y[i] = F == none ? x[i] : F(x[i], i);
+    }"""
+    x, weights = randn(5, dtype=torch.float32), randn(5, dtype=torch.float32)
+    weigh = tilec.compile(source, functions=[tmp_path / "mine.tile"], F="weigh")
+    assert torch.equal(weigh(x, weights=weights), x * weights)
+    assert torch.equal(tilec.compile(source, F=None)(x), x)
+
+
 def test_takes_views_parameters_and_keywords(axpy):
     x, y = randn(100, 2, dtype=torch.float32), torch.nn.Parameter(randn(100, dtype=torch.float32))
     z = torch.full((300,), 7.0, device=DEVICE)

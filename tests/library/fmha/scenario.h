@@ -40,12 +40,12 @@ typedef struct {
     double fill;   // if not 0, the bias has it throughout every third row
     double unseen; // if not 0, the keys and values that no query sees hold it
 
-    bool score_mod, mask_mod; // those of functions.c
     Blocks blocks;
     Spread block_spread; // 0: each sequence and head has its own lists
     int block_queries, block_keys;
 
-    bool latent; // v is a view of the start of k
+    bool score_mod, mask_mod; // those of functions.c
+    bool latent;              // v is a view of the start of k
     bool int8_scores, fast_dropout;
     bool atomic, precise, dlse;
     int tile_queries, tile_keys;

@@ -20,6 +20,8 @@ static const Scenario scenarios[] = {
      .mask = SPREAD_BROADCAST, .unseen = NAN},
     {"NaN beside a mask, in slices", RUN_DECODE, MODS, .head_size = 264, .blocks = BLOCKS_DRAWN,
      .mask = SPREAD_BROADCAST, .unseen = NAN},
+    {"NaN beside a window", RUN_DECODE, .blocks = BLOCKS_DRAWN, .window = true, .left = 40,
+     .unseen = NAN},
     {"a score function", RUN_BOTH_WAYS, .score_mod = true, .type = ELEM_BF16, .precise = true},
     {"a mask function", RUN_BOTH_WAYS, .mask_mod = true, .queries = 21},
     {"block-sparse", RUN_BOTH_WAYS, .blocks = BLOCKS_DRAWN_ALL_PARTIAL,

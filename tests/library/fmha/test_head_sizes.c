@@ -47,7 +47,7 @@ static const Scenario others[] = {
      .page_size = 64, .window = true, .left = 100, .splits = 2},
     {"MLA in a forward pass", LATENT, .heads = 4, .queries = 1},
     {"ragged slices", RUN_BOTH_WAYS, .batch = 1, .key_heads = 1, .head_size = 300, .value_size = 72,
-     .window = true, .left = 30, .right = 3, .bias = SPREAD_FULL, .dropout_p = 0.2, .unseen = NAN},
+     .window = true, .left = 5, .right = 3, .bias = SPREAD_FULL, .dropout_p = 0.2, .unseen = NAN},
     {"fp8 in slices", .type = ELEM_E4M3, .head_size = 256, .v_columns = true},
     {"int8", INT8, .head_size = 128, .causal = true, .type = ELEM_BF16},
     {"int8 in slices", INT8, .batch = 1, .head_size = 264},

@@ -119,7 +119,9 @@ static const struct {
     {{"one query", .queries = 1, .causal = true}, true},
     {{"an fp8 cache", .queries = 1, .cache_type = ELEM_E4M3}, true},
     {{"two queries", .queries = 2}, false},
-    {{"four queries with many keys", .queries = 4, .keys = 300, .causal = true}, true},
+    {{"four queries with few heads", .queries = 4, .keys = 520}, false},
+    {{"four queries with many heads", .queries = 4, .keys = 520, .key_heads = 12, .causal = true},
+     true},
     {{"dropout", .queries = 1, .dropout_p = 0.3}, false},
     {{"column-major V", .queries = 1, .v_columns = true}, false},
     {{"given tiles", .queries = 1, SMALL_TILES}, false},
@@ -128,8 +130,10 @@ static const struct {
 // The forward kernel has a workgroup for each head, and the decoding kernel one for each key head.
 START_TEST(a_forward_pass_of_few_queries_decodes) {
     Scenario scenario = few_queries[_i].scenario;
-    scenario.batch = 1, scenario.heads = 6, scenario.key_heads = 2;
-    Attention *a = new_call(scenario);
+    scenario.batch = 1, scenario.key_heads = max_int(scenario.key_heads, 2);
+    scenario.heads = 3 * scenario.key_heads;
+    // It has 12 compute units.
+    Attention *a = attention_new(open_attention_device("gfx1103"), scenario);
     SimStats stats;
     a->options.device->last_stats = &stats;
     attention_run(a);
