@@ -87,7 +87,18 @@ def test_one_query_and_the_log_of_the_sum():
 
 BYTES = torch.arange(16, device=DEVICE).to(torch.uint8)
 HALVES, FLAGS = randn(16), BYTES % 3 == 0
+
+
+def in_place(s, q, k):
+    total = s + k
+    alias, shown = total, q > k
+    total *= 2
+    shown |= k == 9
+    return alias.masked_fill_(shown, 3) + HALVES.to(s.device)[q]
+
+
 EXPRESSIONS = [
+    in_place,
     lambda s, q, k: (q - k) // 3 + (q - k) % 5 + 7 // (k + 1) + torch.fmod(q - k, 4),
     lambda s, q, k: torch.div(q - k, 3, rounding_mode="trunc") + q / (k + 1) - (2 - k) ** 2,
     lambda s, q, k: (q & 3 | k << 1) ^ (~q >> 1) + 2 ** (k % 4) + (q.long() * 2654435761) % 7,
@@ -125,14 +136,14 @@ def test_operations_mean_what_they_do_in_pytorch():
     ("score_mod", "message"),
     [
         (lambda s, b, h, q, k: torch.lgamma(s), "score_mod uses 'lgamma'"),
-        (lambda s, b, h, q, k: s.add_(1), "'add_'"),
+        (lambda s, b, h, q, k: s.data, "such as .data"),
         (lambda s, b, h, q, k: s.detach(), "'detach'"),
         (lambda s, b, h, q, k: torch.add(s, q, alpha=2), "'add' with these arguments"),
         (lambda s, b, h, q, k: s % 2, "'%' on floats"),
         (lambda s, b, h, q, k: s if q > k else -s, "`if`"),
         (lambda s, b, h, q, k: s + math.sqrt(q), "as a Python number"),
         (lambda s, b, h, q, k: s + DOCUMENTS[:, q], "a slice"),
-        (lambda s, b, h, q, k: s + DOCUMENTS[b].sum(), "'sum' on a tensor that has axes"),
+        (lambda s, b, h, q, k: s + DOCUMENTS[b].sum(), "'sum'"),
         (lambda s, b, h, q, k: s + PREFIXES, "a tensor that has axes"),
     ],
 )
@@ -211,3 +222,19 @@ def test_compiles_whole():
     for name in ("ALiBi", "document", "prefix"):
         score_mod, mask_mod = FIVE[name]
         check(qkv(), function=whole, score_mod=score_mod, block_mask=block_mask_of(mask_mod))
+
+
+def test_a_compiled_function_compares_with_a_symbolic_size():
+    def attend(q, k, v):
+        last = q.shape[2] - 1
+        return tilec.flex_attention(
+            q, k, v, lambda s, b, h, i, j: torch.where((j == last) | (last // 2 >= j), s, -math.inf)
+        )
+
+    torch.compiler.reset()
+    whole = torch.compile(attend, fullgraph=True, dynamic=True, backend="eager")
+    for inputs in (qkv(48), qkv(64)):
+        last = inputs[0].shape[2] - 1
+        seen = [*range(last // 2 + 1), last]
+        wanted = lambda q, k, v, seen=seen: pytorch(q, k[:, :, seen], v[:, :, seen])
+        reference.assert_accurate([whole(*inputs)], wanted, inputs)

@@ -93,10 +93,9 @@ def _clamp(trace: Any, input: Any, min: Any = None, max: Any = None) -> Any:
 
 
 def _divide(trace: Any, input: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
-    x = trace.value(input)
-    if rounding_mode is None:
-        return x / other
-    return x // other if rounding_mode == "floor" else (x - x.fmod(other)) // other
+    if rounding_mode == "trunc":
+        input = trace.apply("sub", (input, trace.apply("fmod", (input, other), {})), {})
+    return trace.apply("truediv" if rounding_mode is None else "floordiv", (input, other), {})
 
 
 def _power(trace: Any, input: Any, exponent: Any) -> Any:
@@ -190,12 +189,12 @@ _BY_NAMES: dict[str, Translation] = {
     "log10": _real("log2({0}) * " + repr(math.log10(2))),
     "reciprocal": _real("1.0 / {0}"),
     "relu": lambda trace, input, inplace=False: trace.apply("maximum", (input, 0), {}),
-    "silu": lambda trace, input, inplace=False: trace.value(input).sigmoid() * input,
+    "silu": lambda trace, input, inplace=False: _real("{0} * sigmoid({0})")(trace, input),
     "floor": _rounding("floor({0})"),
     "ceil": _rounding("ceil({0})"),
     "round": _rounding("round({0})"),
     "trunc": _rounding("where({0} < 0, ceil({0}), floor({0}))"),
-    "pos clone contiguous": lambda trace, input: trace.value(input),
+    "pos positive clone contiguous": lambda trace, input: trace.value(input),
     "to type type_as": _to,
     "float double": _conversion(torch.float32),
     "half": _conversion(torch.float16),
