@@ -81,22 +81,35 @@ def checkpoint(format):
     inputs, outputs, group = 192, 16, torch.arange(192) // 128
     if format == "FP8_BLOCKS":
         codes, scales = torch.randn(outputs, inputs).to(torch.float8_e4m3fn), torch.rand(1, 2)
-        return {"weight": codes, "weight_scale_inv": scales}, codes.float() * scales[:, group]
+        return {".weight": codes, ".weight_scale_inv": scales}, codes.float() * scales[:, group]
+    if format == "MXFP4":
+        codes, exponents = (
+            torch.randint(16, (outputs, 6, 32)),
+            torch.randint(124, 128, (outputs, 6)),
+        )
+        sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        values = torch.cat([sizes, -sizes])[codes] * 2.0 ** (exponents[..., None] - 127)
+        blocks = codes[..., ::2] | codes[..., 1::2] << 4
+        return {"_blocks": blocks.byte(), "_scales": exponents.byte()}, values.flatten(1)
     codes, zeros = torch.randint(16, (inputs, outputs)), torch.randint(1, 16, (2, outputs))
     scales = torch.rand(2, outputs).half()
     if format == "AWQ":
         order = (0, 2, 4, 6, 1, 3, 5, 7)
-        tensors = {"qweight": packed(codes, order), "qzeros": packed(zeros, order)}
+        tensors = {".qweight": packed(codes, order), ".qzeros": packed(zeros, order)}
     else:
-        tensors = {"qweight": packed(codes.T).T, "qzeros": packed(zeros - 1), "g_idx": group.int()}
-    return tensors | {"scales": scales}, ((codes - zeros[group]) * scales[group].float()).T
+        tensors = {
+            ".qweight": packed(codes.T).T,
+            ".qzeros": packed(zeros - 1),
+            ".g_idx": group.int(),
+        }
+    return tensors | {".scales": scales}, ((codes - zeros[group]) * scales[group].float()).T
 
 
-@pytest.mark.parametrize("format", ["AWQ", "GPTQ", "FP8_BLOCKS"])
+@pytest.mark.parametrize("format", ["AWQ", "GPTQ", "FP8_BLOCKS", "MXFP4"])
 def test_linear_takes_a_layer_of_a_safetensors_file(format, tmp_path):
     tensors, values = checkpoint(format)
     path = tmp_path / "model.safetensors"
-    safetensors.torch.save_file({f"up.{n}": x.contiguous() for n, x in tensors.items()}, path)
+    safetensors.torch.save_file({f"up{n}": x.contiguous() for n, x in tensors.items()}, path)
     with safetensors.safe_open(path, "pt") as file:
         weight = tilec.weight_from_safetensors(file, "up", DEVICE)
         with pytest.raises(tilec.ArgumentError, match="no tensor 'down.weight'"):

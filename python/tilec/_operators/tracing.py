@@ -103,7 +103,10 @@ class Trace:
             if known is tensor:
                 return f"{self.role}_tensor{place}"
         if tensor.is_meta and self.device.type != "meta":
-            raise self.refusal("a tensor on the meta device, or an attribute such as .data")
+            raise self.refusal(
+                "an attribute such as .data, a meta tensor, or Python's abs() under torch.compile",
+                "methods, as in x.abs()",
+            )
         if tensor.dtype not in _ELEMENTS:
             raise self.refusal(f"a tensor of {tensor.dtype}")
         name = f"{self.role}_tensor{len(self.tensors)}"
