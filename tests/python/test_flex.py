@@ -216,12 +216,14 @@ def test_what_a_function_reads_from_a_tensor_or_an_array_is_not_remembered():
         assert mods.tile_function(score_mod, "score", DEVICE) != before
 
 
-def test_compiles_whole():
+@pytest.mark.parametrize(
+    "name", [x if x == "document" else pytest.param(x, marks=pytest.mark.wide) for x in FIVE]
+)
+def test_compiles_whole(name):
     torch.compiler.reset()
     whole = torch.compile(tilec.flex_attention, fullgraph=True, backend="aot_eager")
-    for name in ("ALiBi", "document", "prefix"):
-        score_mod, mask_mod = FIVE[name]
-        check(qkv(), function=whole, score_mod=score_mod, block_mask=block_mask_of(mask_mod))
+    score_mod, mask_mod = FIVE[name]
+    check(qkv(), function=whole, score_mod=score_mod, block_mask=block_mask_of(mask_mod))
 
 
 def test_a_compiled_function_compares_with_a_symbolic_size():

@@ -74,12 +74,10 @@ def check_attention(mesh):
     reference.check(shared_keys, plain, qkv(key_heads=1))
     # Three heads of keys cannot be halved, and a sequence needs all its keys.
     for split, inputs in ((Shard(2), qkv(heads=6, key_heads=3)), (Shard(1), qkv())):
-        reference.check(sharded(mesh, causal, [split] * 3, Replicate(), False), plain, inputs)
-    whole = torch.compile(causal, fullgraph=True, backend="aot_eager")
-    q, k, v = inputs = qkv()
-    out = whole(*(distribute_tensor(x, mesh, [Shard(2)]) for x in inputs))
-    reference.assert_accurate([out.full_tensor()], plain, inputs)
-
+        reference.check(
+            sharded(mesh, causal, [split] * 3, Replicate(), False), plain, inputs, False
+        )
+    q, k, v = qkv()
     caches = [torch.cat([x[:, :53], randn(2, 3, 2, D)], 1) for x in (k, v)]
     parts = [
         distribute_tensor(x, mesh, [Shard(2)]) for x in (q[:, :3], *caches, k[:, 53:], v[:, 53:])
@@ -91,6 +89,17 @@ def check_attention(mesh):
     same = distribute_tensor(randn(1, 32, 4, D).repeat(2, 1, 1, 1), mesh, [Shard(0)])
     assert not torch.equal(*tilec.flash_attn_func(same, same, same, 0.25).full_tensor())
     print("attention")
+
+
+def check_compiled(mesh):
+    whole = torch.compile(
+        partial(tilec.flash_attn_func, causal=True), fullgraph=True, backend="aot_eager"
+    )
+    inputs = qkv()
+    out = whole(*(distribute_tensor(x, mesh, [Shard(2)]) for x in inputs))
+    reference.assert_accurate(
+        [out.full_tensor()], partial(reference.attention, causal=True), inputs
+    )
 
 
 def check_flex_attention(mesh):
@@ -148,4 +157,5 @@ if __name__ == "__main__":
     both = init_device_mesh("cpu", (2,))
     for check in (check_data_parallel, check_attention, check_flex_attention, check_layers):
         check(both)
+    check_compiled(both)
     distributed.destroy_process_group()
