@@ -16,6 +16,9 @@ static const char nvidia[] = {
 static const char prelude[] = {
 #include "codegen/prelude.hip.inc"
 };
+static const char groups[] = {
+#include "codegen/groups.hip.inc"
+};
 static const char extras[] = {
 #include "codegen/extras.hip.inc"
 };
@@ -37,7 +40,7 @@ static const Dialect dialects[] = {
          .primitives_size = sizeof nvidia,
          .symbol_prefix = "tilec_",
          .attributes = "__global__%s __launch_bounds__(%d)",
-         .lds = "extern __shared__ __align__(128) u8 lds[]; // the launch gives it %d bytes"},
+         .lds = "extern __shared__ __align__(1024) u8 lds[]; // the launch gives it %d bytes"},
 };
 
 typedef VEC(const MatrixInstruction *) Instructions;
@@ -180,7 +183,7 @@ void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOpt
     Arena *arena = out->arena;
     const Target *target = variants[0]->target;
     const Dialect *dialect = &dialects[target_platform(target)];
-    Text functions = {.arena = arena};
+    Text functions = {.arena = arena}, group_functions = {.arena = arena};
     Instructions used = {0};
     bool needs_extras = variants[0]->prints.count > 0;
     for (int i = 0; i < count; i++) {
@@ -192,7 +195,8 @@ void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOpt
                      .options = options,
                      .order = order_of(kernel),
                      .spellings = NEW_ARRAY(arena, Spelling, kernel->op_count),
-                     .needs_extras = &needs_extras};
+                     .needs_extras = &needs_extras,
+ .group_functions = &group_functions};
         e.names = names_new(arena, e.order.ops.count);
         note_instructions(arena, &used, &e.order);
         emit_function(&e);
@@ -202,6 +206,9 @@ void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOpt
     text_append(out, dialect->primitives, dialect->primitives_size);
     text_append(out, prelude, sizeof prelude);
     if (needs_extras) text_printf(out, "\n%.*s", (int)sizeof extras, extras);
+    if (group_functions.length)
+        text_printf(out, "\n%.*s%s\n} // namespace tl\n", (int)sizeof groups, groups,
+                    text_string(&group_functions));
     emit_target_prelude(out, target, &used);
     text_append(out, functions.chars, functions.length);
 }

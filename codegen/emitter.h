@@ -58,6 +58,7 @@ typedef struct {
     int indent;
     Span span, marked;  // of what is being written, and of the last source mark
     bool *needs_extras; // extras.hip
+    Text *group_functions; // that follow groups.hip
 } Emitter;
 
 // ---- inlining.c
@@ -82,8 +83,17 @@ Elem passed_as(Elem elem);
 
 // ---- statement.c
 void emit_line(Emitter *e, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// With no first value if `value` is NULL.
+void emit_variable(Emitter *e, const Op *op, const char *name, const char *value);
+// An address at which the value's registers lie in order; it may have to copy them there first.
+const char *array_of(Emitter *e, const Op *op);
 void emit_block(Emitter *e, const Block *block);
 // A branch's `otherwise` that only yields, or NULL. Its values are assigned before the branch.
 const Op *presets_of(const Op *branch);
+
+// ---- groups.c
+void emit_matrices(Emitter *e, const Op *op);
+void emit_group_product(Emitter *e, const Op *op);
+void emit_await(Emitter *e, const Op *op);
 
 #endif

@@ -16,6 +16,7 @@ static bool is_free(const Op *op) {
 
 // Would it evaluate each element of the operand once, and not need them in an array?
 static bool takes_expressions(const Op *user, const Op *operand) {
+    if (user->code == OP_MATRIX) return false;
     if (op_memory(user)) return operand != user->args[TRANSFER_VALUE];
     if (user->code == OP_FOR) return operand == user->args[0];
     return op_has(user, TRAIT_ELEMENTWISE) || user->code == OP_CONCAT || !op_has(user, TRAIT_PURE);
@@ -42,7 +43,7 @@ void choose_inlined(Emitter *e) {
         Spelling *own = &e->spellings[op->id];
         bool shallow = nesting[op->id] < (op->type.rank ? MAX_TILE_NESTING : MAX_SCALAR_NESTING);
         own->inlined = is_free(op) || (shallow && can_fold(e, op, fence));
-        if (op->code == OP_BARRIER || op_has(op, TRAIT_CONTROL)) fence = at;
+        if (op->code == OP_BARRIER || op->code == OP_AWAIT || op_has(op, TRAIT_CONTROL)) fence = at;
         for (int i = 0; i < op->arg_count && op->code != OP_RESULT; i++) {
             if (!op->args[i]) continue;
             note_role(e, op, i);

@@ -25,6 +25,8 @@ static const char *origin(const Op *op) {
 
 static Role role_in(Emitter *e, const Op *user, int i) {
     Role outer = user->name ? (Role){user->name, "", true} : e->spellings[user->id].role;
+    if (user->code == OP_MATRIX)
+        return (Role){e->buffers[op_memory(user)->number], i ? "_step" : "_offset", false};
     if (is_buffer_access(user) && (user->code != OP_COPY || i >= COPY_OFFSETS))
         return (Role){e->buffers[op_memory(user)->number], transfer_roles[i], false};
     if (op_memory(user)) return (Role){op_memory(user)->name, transfer_roles[i], false};
@@ -35,7 +37,11 @@ static Role role_in(Emitter *e, const Op *user, int i) {
         return (Role){merge->name ? merge->name : "merged", first ? "" : next, false};
     }
     if (!outer.owner) return (Role){user->code == OP_IF ? "branch" : "print", "", true};
-    if (user->code == OP_MMA && i < 2) return (Role){origin(user->args[i]), "_fragment", false};
+    if (user->code == OP_AWAIT) return (Role){outer.owner, "_running", false};
+    if (user->code == OP_GROUP_MMA && i == 2) return (Role){outer.owner, "_addend", false};
+    if (user->code == OP_GROUP_MMA && user->args[i]->code == OP_MATRIX)
+        return (Role){origin(user->args[i]), "_matrix", false};
+    if ((user->code == OP_MMA || user->code == OP_GROUP_MMA) && i < 2) return (Role){origin(user->args[i]), "_fragment", false};
     if (user->code == OP_MMA) return (Role){outer.owner, "_addend", user->args[i]->code == OP_MMA};
     if (user->code == OP_SELECT && i == 0 && strstr(outer.suffix, "_offset"))
         return (Role){outer.owner, "_mask", false};
@@ -66,7 +72,7 @@ static const char *described(Emitter *e, const Op *op) {
         return arena_printf(e->arena, "%lld", (long long)op_constant(op).i);
     if (op->code == OP_READ) return joined(e, op_memory(op)->name, "tile");
     if (op->code == OP_REPACK && op->type.elem == ELEM_U32) return joined(e, origin(op), "packed");
-    if (!op->arg_count || op->code == OP_MMA) return NULL;
+    if (!op->arg_count || op->code == OP_MMA || op_has(op, TRAIT_EFFECT)) return NULL;
     Opcode code = op->code == OP_COMBINE ? op_combiner(op) : op->code;
     const char *x = described(e, op->args[code == OP_SELECT]),
                *word = words[code] ? words[code] : opcode_name(code);
@@ -87,7 +93,7 @@ const char *name_for(Emitter *e, const Op *op) {
     bool updates = role.suffix == next && name && strcmp(name, role.owner) == 0;
     if (!role.partial && (!name || (updates && !op_has(op, TRAIT_MERGE))))
         name = arena_printf(e->arena, "%s%s", role.owner, role.suffix);
-    if (!name && op->code == OP_MMA) name = arena_printf(e->arena, "%s_product", role.owner);
+    if (!name && (op->code == OP_MMA || op->code == OP_AWAIT)) name = arena_printf(e->arena, "%s_product", role.owner);
     if (!name) name = described(e, op);
     if (!name || *name <= '9') name = arena_printf(e->arena, "%s%s_term", role.owner, role.suffix);
     for (int i = 0; op->type.rank && i < e->kernel->arguments.count; i++)

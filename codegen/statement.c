@@ -31,8 +31,7 @@ static const char *array_declaration(const Emitter *e, const Op *op, const char 
     return arena_printf(e->arena, "%s %s[%d]; ", elem_name(op->type.elem), name, count_of(op));
 }
 
-// With no first value if `value` is NULL.
-static void emit_variable(Emitter *e, const Op *op, const char *name, const char *value) {
+void emit_variable(Emitter *e, const Op *op, const char *name, const char *value) {
     const char *elem = elem_name(op->type.elem);
     if (value && op->type.rank)
         emit_line(e, "%sEACH(r, %d) %s[r] = %s;", array_declaration(e, op, name), count_of(op),
@@ -43,8 +42,7 @@ static void emit_variable(Emitter *e, const Op *op, const char *name, const char
         emit_line(e, op->type.rank ? "%s %s[%d];" : "%s %s;", elem, name, count_of(op));
 }
 
-// An address at which the value's registers lie in order; it may have to copy them there first.
-static const char *array_of(Emitter *e, const Op *op) {
+const char *array_of(Emitter *e, const Op *op) {
     if (!e->spellings[op->id].inlined) return e->spellings[op->id].name;
     bool slice = op->code == OP_PICK;
     for (int i = 1; slice && i < count_of(op); i++) slice = op_table(op)[i] == op_table(op)[0] + i;
@@ -314,7 +312,10 @@ static void emit_statement(Emitter *e, const Op *op) {
     case OP_YIELD:
     case OP_BREAK: emit_flow(e, op); break;
     case OP_RETURN: emit_line(e, "return;"); break;
-    case OP_BARRIER: emit_line(e, "tl::%s_barrier();", op_global(op) ? "full" : "lds"); break;
+    case OP_BARRIER:
+        if (op_publishes(op)) emit_line(e, "tl::publish();");
+        emit_line(e, "tl::%s_barrier();", op_global(op) ? "full" : "lds");
+        break;
     case OP_SCHEDULE_BARRIER: emit_line(e, "tl::schedule_barrier();"); break;
     case OP_COMMIT_COPIES: emit_line(e, "tl::commit_copies();"); break;
     case OP_WAIT_COPIES: emit_line(e, "tl::wait_copies<%d>();", op_pending(op)); break;
@@ -325,6 +326,9 @@ static void emit_statement(Emitter *e, const Op *op) {
     case OP_DOT: emit_dot(e, op); break;
     case OP_RANDOM_FOUR: emit_random_four(e, op); break;
     case OP_MMA: emit_mma(e, op); break;
+    case OP_MATRIX: emit_matrices(e, op); break;
+    case OP_GROUP_MMA: emit_group_product(e, op); break;
+    case OP_AWAIT: emit_await(e, op); break;
     case OP_READ:
     case OP_WRITE:
     case OP_UPDATE:

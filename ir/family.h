@@ -30,6 +30,7 @@ struct Family {
     const char *lds_barrier;  // assembly that waits for LDS alone, then for the other waves
 
     bool has_cu_mode;        // in which each half of a processor has its own path to LDS
+    bool has_groups;         // of waves, which multiply together; see ir/groups.h
     bool has_ldmatrix;       // a wave can read rows from LDS as fragments
     bool copies_to_lds;      // from global memory, asynchronously and past the registers
     bool drops_out_of_reach; // an access outside a tensor's window moves nothing

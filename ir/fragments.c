@@ -1,5 +1,6 @@
 #include "ir/fragments.h"
 
+#include "ir/groups.h"
 #include "support/basics.h"
 
 // For each stride on an axis of a fragment, its new one.
@@ -58,31 +59,44 @@ Fragments fragments_of(const Family *family, const MatrixInstruction *instructio
     return fragments;
 }
 
-void product_layouts(Arena *arena, const Family *family, const Op *product, Arrangement arrangement,
+Arrangement arrangement_of(const Op *product) {
+    const Layout *sum = product->type.layout;
+    return (Arrangement){op_lane_axis(product),
+                         {layout_spread(sum, LEVEL_WAVE, 0), layout_spread(sum, LEVEL_WAVE, 1)}};
+}
+
+void product_layouts(Arena *arena, const Kernel *kernel, const Op *product, Arrangement arrangement,
                      int waves, const Layout *layouts[3]) {
-    Fragments fragments = fragments_of(family, op_instruction(product));
-    bool transposed = arrangement.lane_axis == 0;
-    int depth = op_instruction(product)->depth, repeats[2];
-    for (int axis = 0; axis < 2; axis++)
+    Fragments fragments = fragments_of(kernel->target->family, op_instruction(product));
+    int along = arrangement.lane_axis, across = 1 - along, depth = op_instruction(product)->depth;
+    bool transposed = along == 0;
+    // A group's waves are neighbours, and so are their rows.
+    int together[2] = {1, 1}, pitches[2], repeats[2];
+    if (suits_groups(kernel, product, arrangement)) together[along] = GROUP_WAVES;
+    for (int axis = 0; axis < 2; axis++) {
         repeats[axis] = ceil_div(product->type.shape[axis], MATRIX_SIDE * arrangement.waves[axis]);
+        pitches[axis] = MATRIX_SIDE * together[axis];
+    }
 
     Layout *made = NEW_ARRAY(arena, Layout, 3);
     for (int side = 0; side < 2; side++) {
-        push_all(&made[side], side == arrangement.lane_axis ? &fragments.b : &fragments.a,
-                 transposed);
-        layout_push(&made[side], LEVEL_REGISTER, repeats[side], side, MATRIX_SIDE);
+        push_all(&made[side], side == along ? &fragments.b : &fragments.a, transposed);
+        layout_push(&made[side], LEVEL_REGISTER, repeats[side], side, pitches[side]);
         layout_push(&made[side], LEVEL_REGISTER, ceil_div(product->args[0]->type.shape[1], depth),
                     1 - side, depth);
     }
     push_all(&made[2], &fragments.sum, transposed);
-    int across = 1 - arrangement.lane_axis;
-    layout_push(&made[2], LEVEL_REGISTER, repeats[across], across, MATRIX_SIDE);
-    layout_push(&made[2], LEVEL_REGISTER, repeats[1 - across], 1 - across, MATRIX_SIDE);
+    layout_push(&made[2], LEVEL_REGISTER, repeats[across], across, pitches[across]);
+    layout_push(&made[2], LEVEL_REGISTER, repeats[along], along, pitches[along]);
 
     for (int tile = 0; tile < 3; tile++) {
-        for (int axis = 0; axis < 2; axis++)
-            layout_push(&made[tile], LEVEL_WAVE, arrangement.waves[axis],
-                        tile == 2 || tile == axis ? axis : NO_AXIS, MATRIX_SIDE * repeats[axis]);
+        layout_push(&made[tile], LEVEL_WAVE, together[along], tile == across ? NO_AXIS : along,
+                    MATRIX_SIDE);
+        for (int i = 0; i < 2; i++) {
+            int axis = together[1] > 1 ? 1 - i : i;
+            layout_push(&made[tile], LEVEL_WAVE, arrangement.waves[axis] / together[axis],
+                        tile == 2 || tile == axis ? axis : NO_AXIS, pitches[axis] * repeats[axis]);
+        }
         layout_push(&made[tile], LEVEL_WAVE, waves / arrangement.waves[0] / arrangement.waves[1],
                     NO_AXIS, 0);
         layouts[tile] = &made[tile];

@@ -3,6 +3,7 @@
 #define TILEC_IR_FRAGMENTS_H
 
 #include "ir/family.h"
+#include "ir/ir.h"
 
 // One instruction's a[row, k], b[k, column] and sum[row, column].
 typedef struct {
@@ -19,9 +20,12 @@ typedef struct {
     int waves[2];  // along each axis of the result. Any others are replicas
 } Arrangement;
 
+// Of a product that has layouts.
+Arrangement arrangement_of(const Op *product);
+
 // Of operand 0 and 1, then the result. An operand's registers go through one fragment, then along
 // its outer axis, then along k. The result's go through one fragment, then across the lane axis.
-void product_layouts(Arena *arena, const Family *family, const Op *product, Arrangement arrangement,
+void product_layouts(Arena *arena, const Kernel *kernel, const Op *product, Arrangement arrangement,
                      int waves, const Layout *layouts[3]);
 
 #endif

@@ -120,6 +120,7 @@ static const Family rdna4m = RDNA4("RDNA 4m", GFX11_LDS_BARRIER, false);
 
 static const Family ampere = {MMA_SYNC("Ampere", FP8_INSTRUCTIONS)}, ada = {MMA_SYNC("Ada", 0)};
 static const Family hopper = {MMA_SYNC("Hopper", 0), .adds_vectors = true};
+static const Family hopper_groups = {MMA_SYNC("Hopper", 0), .adds_vectors = true, .has_groups = true};
 
 static const Target targets[] = {
     {"gfx1100", "RX 7900 XTX", &rdna3,  19,  96, 2.50, 65536, 131072, 1536, 24, 16, 32, false},
@@ -140,6 +141,7 @@ static const Target targets[] = {
     {"sm_86",   "RTX 3090",    &ampere,  0,  82, 1.70, 101376, 102400, 512, 8, 12, 16, false},
     {"sm_89",   "RTX 4090",    &ada,     0, 128, 2.52, 101376, 102400, 512, 8, 12, 24, false},
     {"sm_90",   "H100",        &hopper,  0, 132, 1.98, 232448, 233472, 512, 8, 16, 32, false},
+    {"sm_90a",  "H100",        &hopper_groups, 0, 132, 1.98, 232448, 233472, 512, 8, 16, 32, false},
 };
 // clang-format on
 

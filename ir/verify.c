@@ -2,6 +2,7 @@
 
 #include "ir/analysis/uniformity.h"
 #include "ir/layout.h"
+#include "ir/verify_groups.h"
 #include "ir/verify_op.h"
 
 typedef struct {
@@ -42,9 +43,11 @@ static const char *check_merges(const Op *op) {
 }
 
 static bool may_lack_operand(const Op *op, int i) {
+    if (op->code == OP_MATRIX) return false;
     if (op_memory(op) && !op_indexing(op))
         return i != TRANSFER_OFFSETS && (i != COPY_OFFSETS || op->code != OP_COPY);
-    return op_indexing(op) || op->code == OP_PRINT || (op->code == OP_PRODUCT && i == 2) ||
+    return op_indexing(op) || op->code == OP_PRINT || op->code == OP_AWAIT ||
+ ((op->code == OP_PRODUCT || op->code == OP_GROUP_MMA) && i == 2) ||
            (op->code == OP_LOG_RECORDS && i == LOG_MASKS);
 }
 
@@ -148,6 +151,7 @@ Flaw ir_find_flaw(const Kernel *kernel) {
     v.stage = kernel->stage;
     if (!flaw) flaw = check_block(&v, &kernel->body);
     if (!flaw && v.stage == IR_STAGED && v.has_barriers) flaw = check_barriers(&v);
+    if (!flaw && v.stage == IR_THREADS) return find_missing_await(kernel);
     return (Flaw){flaw, v.culprit};
 }
 

@@ -1,5 +1,6 @@
 #include "ir/verify_op.h"
 
+#include "ir/verify_groups.h"
 #include "ir/fragments.h"
 #include "support/basics.h"
 
@@ -101,10 +102,7 @@ static const char *check_access(const Kernel *kernel, IrStage stage, const Op *o
 
 static const char *check_fragments(const Kernel *kernel, const Op *op) {
     const Layout *sum = op->type.layout, *wanted[3];
-    Arrangement arrangement = {
-        op_lane_axis(op), {layout_spread(sum, LEVEL_WAVE, 0), layout_spread(sum, LEVEL_WAVE, 1)}};
-    product_layouts(kernel->arena, kernel->target->family, op, arrangement, kernel->threads / LANES,
-                    wanted);
+    product_layouts(kernel->arena, kernel, op, arrangement_of(op), kernel->threads / LANES, wanted);
     bool fits = layout_equal(op->args[0]->type.layout, wanted[0]) &&
                 layout_equal(op->args[1]->type.layout, wanted[1]) && layout_equal(sum, wanted[2]);
     return fits ? NULL : "the layouts are not those of the instruction";
@@ -303,7 +301,7 @@ static const char *check_memory(const Kernel *kernel, IrStage stage, const Op *o
 static const char *check_type(const Kernel *kernel, IrStage stage, const Op *op) {
     bool counts = op->code == OP_FOR || op->code == OP_FIRST_STAGE || op->code == OP_NEXT_STAGE;
     if (counts) return is_scalar(op, ELEM_I32) ? NULL : "must give a scalar i32";
-    bool fetches = op->code == OP_UPDATE || (op->code == OP_ATOMIC && op->type.elem);
+    bool fetches = op->code == OP_UPDATE || op->code == OP_GROUP_MMA || (op->code == OP_AWAIT && op->args[0]) || (op->code == OP_ATOMIC && op->type.elem);
     if (op_has(op, TRAIT_EFFECT) && !fetches)
         return op->type.elem == ELEM_NONE ? NULL : "gives no value";
     REQUIRE(op->type.elem != ELEM_NONE, "has no type");
@@ -322,6 +320,8 @@ static const char *check_meaning(const Kernel *kernel, IrStage stage, const Op *
         return elements_fit(op) ? NULL : "wrong element types";
     }
     if (op_declares(op, ATTRIBUTE_INDEXING)) return check_access(kernel, stage, op);
+    if (op->code == OP_MATRIX || op->code == OP_GROUP_MMA || op->code == OP_AWAIT)
+        return group_op_flaw(kernel, op);
     if (op_declares(op, ATTRIBUTE_MEMORY)) return check_transfer(op);
     if (op_has(op, TRAIT_VIEW)) return check_shape_change(kernel->arena, op);
     Type first = op->code != OP_PRINT && op->arg_count ? op->args[0]->type : op->type;

@@ -71,7 +71,8 @@ static const Costs radeon_costs = {
 
 static const Costs nvidia_costs = {
     EVERY_FAMILY,
-    .sector_bytes = 32,         // nominal, as the next
+    .sector_bytes = 32,         // nominal, as the next two
+    .group_instruction = 8,
     .multiply_add = 1,
     .lone_workgroup = 0.1,      // measured on an H100
     .exposed_barriers = 2,      // assumed, as the next five

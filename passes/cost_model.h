@@ -9,6 +9,7 @@ typedef struct {
     // Cycles for each register. Plain arithmetic takes 1, and a matrix instruction its own
     // `cycles`.
     double transcendental, software_function, division, random, fp8_conversion, lane_exchange;
+    double group_instruction; // for 16 by 16 sums and one step along k
     double multiply_add; // of a product that no instruction does
 
     double lds_byte;          // cycles for each byte of a lane's vector, at two SIMDs to an LDS

@@ -43,6 +43,7 @@ static const struct {
     {"place-barriers", place_barriers, IR_STAGED, IR_STAGED},
     {"lower", lower_to_threads, IR_STAGED, IR_THREADS},
     {"pack-arithmetic", pack_arithmetic, IR_THREADS, IR_THREADS},
+    {"overlap-products", overlap_products, IR_THREADS, IR_THREADS},
     {"rotate-loops", rotate_loops, IR_THREADS, IR_THREADS},
     {"spread-copies", spread_copies, IR_THREADS, IR_THREADS},
 };

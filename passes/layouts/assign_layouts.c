@@ -1,6 +1,7 @@
 #include "passes/layouts/assign_layouts.h"
 
 #include "ir/analysis/congruence.h"
+#include "ir/groups.h"
 #include "ir/rewrite.h"
 #include "passes/costs.h"
 #include "passes/layouts/blocked.h"
@@ -100,12 +101,13 @@ static void anchor_product(const Assigner *a, const Op *op, const ProductPlan *p
     }
     if (node->anchor && memcmp(&arrangement, &node->arrangement, sizeof arrangement) == 0) return;
     const Layout *layouts[3];
-    product_layouts(a->arena, a->family, op, arrangement, a->plan->waves, layouts);
+    product_layouts(a->arena, a->kernel, op, arrangement, a->plan->waves, layouts);
     const Op *loop = place_of(a->order, op)->loop;
     for (int side = 0; side < 2; side++) {
         node->operands[side] = layouts[side];
+        bool needs_lds = side != arrangement.lane_axis && suits_groups(a->kernel, op, arrangement);
         node->resident[side] =
-            plan->resident[side] && loop && !order_inside(a->order, op->args[side], loop);
+            (plan->resident[side] || needs_lds) && loop && !order_inside(a->order, op->args[side], loop);
     }
     node->anchor = layouts[2];
     node->arrangement = arrangement;

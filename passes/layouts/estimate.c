@@ -1,6 +1,7 @@
 // Estimates a laid-out kernel's cycles, and the most registers and LDS that it holds at a time.
 #include "ir/analysis/liveness.h"
 #include "ir/family.h"
+#include "ir/groups.h"
 #include "ir/rewrite.h"
 #include "passes/costs.h"
 #include "passes/layouts/blocked.h"
@@ -51,7 +52,28 @@ static int moves_for_accumulator(const Estimator *e, const Op *product) {
     return type_registers(start->type) - type_registers(start->args[0]->type);
 }
 
+// A group needs no registers for operands in LDS, but sums of fp8 take theirs twice.
+static double group_product_cycles(Estimator *e, const Op *op) {
+    int position = place_of(&e->order, op)->position, registers = type_registers(op->type);
+    int added = op->args[2] && elem_is_fp8(op_instruction(op)->a) ? registers : 0;
+    hold(e, e->costs->saved_registers + added, position, position);
+    int steps = op->args[0]->type.shape[1] / op_instruction(op)->depth;
+    int sums = layout_size(e->family->accumulator, LEVEL_REGISTER);
+    return e->costs->group_instruction * steps * registers / sums + added +
+           moves_for_accumulator(e, op);
+}
+
+// Of a wave's reads of an operand, the share that it is spared: a group reads its columns together.
+static double share_read_together(const Estimator *e, const Op *operand) {
+    const Op *user = place_of(&e->order, operand)->user;
+    if (!is_group_product(e->kernel, user) || user->args[1 - op_lane_axis(user)] != operand) return 0;
+    int along = op_lane_axis(user);
+    int repeats = user->type.shape[along] / MATRIX_SIDE / arrangement_of(user).waves[along];
+    return 1 - (double)repeats / GROUP_WAVES;
+}
+
 static double product_cycles(Estimator *e, const Op *op) {
+    if (is_group_product(e->kernel, op)) return group_product_cycles(e, op);
     int steps = ceil_div(op->args[0]->type.shape[1], op_instruction(op)->depth), words[2];
     for (int i = 0; i < 2; i++)
         words[i] = e->values[op->args[i]->id].in_lds ? words_of(op->args[i]->type) / steps : 0;
@@ -87,8 +109,9 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
     bool early = op_resident(op) || !e->values[source->id].computed;
     double cycles = staging_cost(e->family, source->type, op->type.layout);
     // What is resident is written once, before the loop.
-    if (op_resident(op))
-        cycles = fmin(lds_read_cost(e->family, op->type, 0), lds_read_cost(e->family, op->type, 1));
+    double reading = fmin(lds_read_cost(e->family, op->type, 0), lds_read_cost(e->family, op->type, 1));
+    if (op_resident(op)) cycles = reading;
+    cycles -= share_read_together(e, op) * reading;
     if (!early) return (Cycles){.lds = cycles, .waiting = e->costs->barrier};
     // A vector rides on the barrier of the matrices that are staged with it.
     bool rides = place->loop && type_unit_axes(op->type);

@@ -1,5 +1,6 @@
 // Places buffers in LDS, reusing the space of those that are no longer needed.
 #include "ir/analysis/liveness.h"
+#include "ir/groups.h"
 #include "passes/memory/lds.h"
 #include "passes/pass.h"
 #include "support/basics.h"
@@ -40,6 +41,11 @@ typedef VEC(Life) Lives;
 
 static int bytes_of(const Memory *buffer) {
     return buffer->layout->bytes * buffer->versions;
+}
+
+// A group swizzles whole addresses, not offsets within the buffer.
+static int alignment_of(const Memory *buffer) {
+    return max_int(SWIZZLED_ROWS * matrix_row_bytes(buffer), bytes_of(buffer) < LINE_BYTES ? 16 : LINE_BYTES);
 }
 
 static void extend(Interval *time, int first, int last) {
@@ -131,7 +137,7 @@ static int first_fit(Arena *arena, const Lives *lives) {
         for (int i = 0; i < count && offset < MAX_BYTES; i++) {
             int start = rivals[i]->buffer->offset, end = start + bytes_of(rivals[i]->buffer);
             if (offset >= end || offset + bytes <= start) continue;
-            offset = round_up(end, bytes < LINE_BYTES ? 16 : LINE_BYTES);
+            offset = round_up(end, alignment_of(life->buffer));
             i = -1;
         }
         life->buffer->offset = offset;

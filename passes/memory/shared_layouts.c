@@ -1,4 +1,5 @@
 // Chooses each buffer's innermost axis, and its padding or swizzle, by counting bank conflicts.
+#include "ir/groups.h"
 #include "ir/rewrite.h"
 #include "passes/costs.h"
 #include "passes/layouts/blocked.h"
@@ -228,7 +229,19 @@ static void consider_shifts(Choice *choice, Type type, const SharedLayout *plain
     if (choice->cost.conflicts && is_power_of_two(row)) consider_swizzles(choice, *plain, unit);
 }
 
-static SharedLayout best_layout(const Kernel *kernel, const Memory *buffer, Block *accesses,
+// The rows that suit every group that can read the buffer; 0 if there is none.
+static int rows_for_groups(const Kernel *kernel, const Order *order, const Block *accesses, int inner) {
+    int shortest = 0;
+    FOR_EACH_OP (op, accesses) {
+        const Op *user = op->code == OP_LOAD ? place_of(order, op)->user : NULL;
+        if (!is_group_product(kernel, user) || user->args[2] == op) continue;
+        int row_bytes = longest_matrix_row(op, user, inner);
+        if (row_bytes && (!shortest || row_bytes < shortest)) shortest = row_bytes;
+    }
+    return shortest;
+}
+
+static SharedLayout best_layout(const Kernel *kernel, const Order *order, const Memory *buffer, Block *accesses,
                                 bool tight) {
     Type type = buffer->type;
     if (type.rank == 0) return (SharedLayout){.bytes = VECTOR_BYTES};
@@ -249,6 +262,8 @@ static SharedLayout best_layout(const Kernel *kernel, const Memory *buffer, Bloc
             least = cost;
         }
     }
+    int row_bytes = rows_for_groups(kernel, order, accesses, inner);
+    if (row_bytes) return matrix_layout(type, inner, row_bytes);
     for (int i = 0; i < accesses->count; i++)
         accesses->items[i] = as_ldmatrix(kernel, accesses->items[i], inner);
     int row = type.shape[inner];
@@ -278,7 +293,7 @@ void choose_shared_layouts(Kernel *kernel, bool tight) {
     for (int i = 0; i < kernel->memories.count; i++) {
         Memory *buffer = kernel->memories.items[i];
         if (!accesses[i].count) continue;
-        SharedLayout layout = best_layout(kernel, buffer, &accesses[i], tight);
+        SharedLayout layout = best_layout(kernel, &order, buffer, &accesses[i], tight);
         buffer->layout = arena_copy(kernel->arena, &layout, sizeof layout);
     }
 }

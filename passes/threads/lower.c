@@ -198,7 +198,7 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_ACROSS_LANES:
         return combine_lanes(b, first, op_combiner(op), (unsigned)op_lane_mask(op));
     case OP_ANY_IN_WAVE: return any_in_wave(b, first);
-    case OP_PRODUCT: return lower_product(l, op);
+    case OP_PRODUCT: return lowers_to_group(l, op) ? lower_group_product(l, op) : lower_product(l, op);
     case OP_MUL: {
         // Only in a branch, where the copies take their registers briefly.
         const Place *place = place_of(&l->order, op);
@@ -216,6 +216,7 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_ATOMIC_ADD: lower_write_in_parts(l, op); return NULL;
     case OP_ATOMIC: return lower_atomic(l, op);
     case OP_PRINT: lower_print(l, op); return NULL;
+    case OP_BARRIER: return op_set_publishes(lower_alike(l, op), l->has_groups);
     case OP_FIRST_STAGE: return build_i32(b, 0);
     case OP_NEXT_STAGE: return lower_next_stage(b, first, op_stages(op));
     case OP_YIELD:
@@ -260,6 +261,7 @@ bool lower_to_threads(Kernel *kernel, Diagnostics *diags) {
     FOR_EACH_OP (op, &l.order.ops) {
         const char *obstacle = obstacle_to(kernel, op);
         if (obstacle) return diag_error(diags, op->span, "%s", obstacle);
+        l.has_groups |= lowers_to_group(&l, op);
     }
     l.ranges = find_ranges(kernel, &l.order);
     for (int i = 0; i < kernel->arguments.count; i++) kernel->arguments.items[i].fast.align = 1;

@@ -14,6 +14,7 @@ typedef struct {
     Op *lane, *wave, *grid[3];
     Op *zeros; // a fragment of them, kept in registers
     const Layout *everywhere;
+    bool has_groups; // that do some product
 } Lowerer;
 
 // Some of a tile's registers.
@@ -74,6 +75,11 @@ Op *keep_zeros(Lowerer *l);
 Op *lower_product(Lowerer *l, const Op *op);
 // Is this load left to the product that uses it, to read piece by piece?
 bool read_by_product(const Lowerer *l, const Op *load);
+
+// ---- lower_group.c
+// If not, single waves do the product.
+bool lowers_to_group(const Lowerer *l, const Op *product);
+Op *lower_group_product(Lowerer *l, const Op *op);
 
 // ---- lower_random.c
 Op *lower_random(Lowerer *l, const Op *op);

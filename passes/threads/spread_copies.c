@@ -23,7 +23,18 @@ static bool ends_the_wait(const Op *op) {
            op->code != OP_COMMIT_COPIES;
 }
 
+static bool is_step(const Op *op) {
+    return op->code == OP_MMA || op->code == OP_GROUP_MMA;
+}
+
+// A group's product runs by itself, so all of the copies start right after it.
+static bool reaches_group_product(const Block *block, int at) {
+    while (at < block->count && !ends_the_wait(block->items[at]) && !is_step(block->items[at])) at++;
+    return at < block->count && block->items[at]->code == OP_GROUP_MMA;
+}
+
 static int steps_after(const Block *block, int at) {
+    if (reaches_group_product(block, at)) return 1;
     int steps = 0;
     FOR_EACH_OP (op, block)
         steps += op->code == OP_MMA           ? 1
@@ -63,7 +74,7 @@ static void spread_in(Kernel *kernel, Block *block) {
             put_off(&b, &batch, op);
         else
             build_append(&b, op);
-        if (!waits || op->code != OP_MMA) continue;
+        if (!waits || !is_step(op)) continue;
         int due = ceil_div(++batch.done * batch.copies.count, batch.steps);
         while (batch.started < due) build_append(&b, batch.copies.items[batch.started++]);
     }

@@ -1,4 +1,5 @@
 // What is CUDA's own.
+#include "ir/family.h"
 #include "runtime/devices/driver.h"
 
 #include "runtime/compile/locate.h"
@@ -22,10 +23,12 @@ static tilec_error *start(Driver *cuda) {
     return driver_checked(cuda, cuda->count_gpus_name, cuda->count_gpus(&cuda->gpu_count));
 }
 
-// A chip has the instructions of all earlier ones, but not always as much shared memory.
+// A chip has the instructions of all earlier ones, but for those of groups, and not always as much
+// shared memory.
 static bool can_run(const Target *target, int capability, int lds_bytes) {
+    int needed = chip_capability(target->name);
     return target_platform(target) == PLATFORM_CUDA &&
-           chip_capability(target->name) <= capability && target->lds_bytes <= lds_bytes;
+           (target->family->has_groups ? needed == capability : needed <= capability) && target->lds_bytes <= lds_bytes;
 }
 
 static const Target *newest_that_runs(int capability, int lds_bytes) {
@@ -33,7 +36,7 @@ static const Target *newest_that_runs(int capability, int lds_bytes) {
     for (int i = 0; i < target_count(); i++) {
         const Target *target = target_at(i);
         if (can_run(target, capability, lds_bytes) &&
-            (!best || chip_capability(target->name) > chip_capability(best->name)))
+            (!best || chip_capability(target->name) >= chip_capability(best->name)))
             best = target;
     }
     return best;
@@ -61,7 +64,7 @@ static tilec_error *attach(Driver *cuda, int index, tilec_device *device) {
     TRY(CALL(cuDevicePrimaryCtxRetain, &cuda->context, gpu));
     TRY(CALL(cuCtxGetId, cuda->context, &cuda->context_id));
     device->target = target;
-    snprintf(device->chip, sizeof device->chip, "sm_%d", capability);
+    snprintf(device->chip, sizeof device->chip, "sm_%d%s", capability, target->family->has_groups ? "a" : "");
     return NULL;
 }
 

@@ -17,7 +17,8 @@
 // The process ends after one action, so no program is released.
 struct Nvrtc {
     Arena *arena;
-    int capability, major, minor;
+    const char *architecture; // "90a"
+    int major, minor;
 #define DECLARE(name, ...) int (*(name))(__VA_ARGS__);
     ENTRY_POINTS(DECLARE)
 #undef DECLARE
@@ -39,7 +40,7 @@ Nvrtc *nvrtc_open(Arena *arena, const char *path, const char *chip) {
     void *library = worker_library(path);
     Nvrtc *nvrtc = NEW(arena, Nvrtc);
     nvrtc->arena = arena;
-    nvrtc->capability = chip_capability(chip);
+    nvrtc->architecture = chip + strlen("sm_");
 #define LOAD(name, ...) nvrtc->name = worker_entry_point(library, "nvrtc" #name);
     ENTRY_POINTS(LOAD)
 #undef LOAD
@@ -67,8 +68,8 @@ Bytes nvrtc_compile(Nvrtc *nvrtc, Bytes source, char *const *options, int count,
     Arena *arena = nvrtc->arena;
     VEC(const char *) all = {0};
     PUSH(arena, all,
-         arena_printf(arena, "--gpu-architecture=%s_%d", to_ptx ? "compute" : "sm",
-                      nvrtc->capability));
+         arena_printf(arena, "--gpu-architecture=%s_%s", to_ptx ? "compute" : "sm",
+                      nvrtc->architecture));
     PUSH(arena, all, "--std=c++17");
     PUSH(arena, all, "--device-as-default-execution-space");
     PUSH(arena, all, "--fmad=false"); // the passes form all multiply-adds

@@ -1,0 +1,88 @@
+// Writes the products of groups of waves: PTX's wgmma, and the descriptors of its operands.
+#include "codegen/emitter.h"
+#include "ir/groups.h"
+
+#include <string.h>
+
+enum { FRAGMENT_WORDS = 4 };
+
+static const char *ptx_type(Elem elem, bool is_signed) {
+    return elem != ELEM_I8 ? elem_name(elem) : is_signed ? "s8" : "u8";
+}
+
+static bool has_rows_in_lds(const Op *op) {
+    return op->args[1]->code == OP_MATRIX;
+}
+
+// Each form has a function, since it names each of its registers.
+static const char *function_name(Arena *arena, const Op *op) {
+    const MatrixInstruction *m = op_instruction(op);
+    const char *rows = !has_rows_in_lds(op) ? "r" : op_transposed(op->args[1]) ? "t" : "n";
+    return arena_printf(arena, "wgmma_n%d_%s_%s_%s%s", group_columns(op),
+                        ptx_type(m->b, op_b_signed(op)), ptx_type(m->a, op_a_signed(op)), rows,
+                        op_transposed(op->args[0]) ? "t" : "n");
+}
+
+// The factors of the operands, and whether each lies across k.
+static const char *immediates(Arena *arena, const Op *op) {
+    Elem elem = op_instruction(op)->a;
+    if (elem_bytes(elem) == 1) return elem == ELEM_I8 ? "" : ", 1, 1";
+    if (!has_rows_in_lds(op)) return arena_printf(arena, ", 1, 1, %d", op_transposed(op->args[0]));
+    return arena_printf(arena, ", 1, 1, %d, %d", op_transposed(op->args[1]),
+                        op_transposed(op->args[0]));
+}
+
+static void define_function(Text *out, const Op *op, const char *name) {
+    const MatrixInstruction *m = op_instruction(op);
+    int sums = group_columns(op) / 2, rows = has_rows_in_lds(op) ? 1 : FRAGMENT_WORDS;
+    text_printf(out,
+                "DEVICE void %s(%s *d, const %s *a, i64 b, bool adds) {\n"
+                "    asm volatile(\"{.reg .pred p; setp.ne.u32 p, %%%d, 0; \"\n"
+                "        \"wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s {",
+                name, elem_name(m->sum), rows == 1 ? "i64" : "u32", sums + rows + 1,
+                group_columns(op), m->depth, m->sum == ELEM_I32 ? "s32" : "f32",
+                ptx_type(m->b, op_b_signed(op)), ptx_type(m->a, op_a_signed(op)));
+    for (int i = 0; i < sums; i++) text_printf(out, "%s%%%d", i ? ", " : "", i);
+    text_printf(out, rows == 1 ? "}, " : "}, {");
+    for (int i = 0; i < rows; i++) text_printf(out, "%s%%%d", i ? ", " : "", sums + i);
+    text_printf(out, "%s, %%%d, p%s;}\"\n        : ", rows == 1 ? "" : "}", sums + rows,
+                immediates(out->arena, op));
+    for (int i = 0; i < sums; i++)
+        text_printf(out, "%s\"+%s\"(d[%d])", i ? ", " : "", m->sum == ELEM_I32 ? "r" : "f", i);
+    text_printf(out, "\n        : ");
+    for (int i = 0; i < rows; i++) text_printf(out, "\"%s\"(a[%d]), ", rows == 1 ? "l" : "r", i);
+    text_printf(out, "\"l\"(b), \"r\"(u32(adds)));\n}\n");
+}
+
+void emit_group_product(Emitter *e, const Op *op) {
+    const char *function = function_name(e->arena, op);
+    if (!strstr(text_string(e->group_functions), arena_printf(e->arena, " %s(", function)))
+        define_function(e->group_functions, op, function);
+    const char *columns = array_of(e, op->args[0]), *rows = array_of(e, op->args[1]);
+    const char *name = name_variable(e, op);
+    int count = (int)type_elements(op->type), sums = group_columns(op) / 2, repeats = count / sums;
+    emit_variable(e, op, name, op->args[2] ? value_at(e, op->args[2], "r") : NULL);
+    emit_line(e, "tl::start_products<%d>(%s);", op->args[2] ? count : 0, name);
+    emit_line(e, "EACH(r, %d) tl::%s(%s + %d * (r %% %d), %s + %d * r, %s[r / %d], %s);",
+              repeats * (int)type_elements(op->args[0]->type), function, name, sums, repeats, rows,
+              has_rows_in_lds(op) ? 1 : FRAGMENT_WORDS, columns, repeats,
+              op->args[2] ? "true" : arena_printf(e->arena, "r >= %d", repeats));
+    emit_line(e, "tl::commit_products();");
+}
+
+void emit_await(Emitter *e, const Op *op) {
+    emit_line(e, "tl::await_products<%d>();", op_pending(op));
+    if (!op->args[0]) return;
+    const char *name = name_variable(e, op);
+    emit_variable(e, op, name, value_at(e, op->args[0], "r"));
+    emit_line(e, "tl::keep_in_place<%d>(%s);", (int)type_elements(op->type), name);
+}
+
+void emit_matrices(Emitter *e, const Op *op) {
+    const Memory *buffer = op_memory(op);
+    int row_bytes = matrix_row_bytes(buffer), rows = buffer->type.shape[1 - buffer->layout->inner];
+    emit_variable(e, op, name_variable(e, op),
+                  arena_printf(e->arena, "tl::matrix<%d, %d>(%s, %s, %s)", row_bytes, rows,
+                               e->buffers[buffer->number], value_at(e, op->args[0], ""),
+                               value_at(e, op->args[1], "r")));
+}
