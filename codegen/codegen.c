@@ -119,6 +119,14 @@ static void name_arguments(Emitter *e) {
                 &e->names, arena_printf(e->arena, "%s_stride%d", e->arguments[i], axis));
 }
 
+static void name_maps(Emitter *e) {
+    e->maps = tensor_maps_of(e->kernel);
+    for (int i = 0; i < e->maps.count; i++)
+        e->map_names[i] = names_claim(
+            &e->names, arena_printf(e->arena, "%s_map", e->arguments[e->maps.items[i].argument]));
+    if (e->maps.count) e->batches = names_claim(&e->names, "batches");
+}
+
 static const char *parameter_list(const Emitter *e) {
     const Kernel *kernel = e->kernel;
     const Argument *arguments = kernel->arguments.items;
@@ -136,6 +144,8 @@ static const char *parameter_list(const Emitter *e) {
         if (!arguments[i].is_tensor)
             text_printf(&list, ",\n    %s %s", elem_name(passed_as(arguments[i].elem)),
                         e->arguments[i]);
+    for (int i = 0; i < e->maps.count; i++)
+        text_printf(&list, ",\n    const __grid_constant__ tl::TensorMap %s", e->map_names[i]);
     if (kernel->prints.count) text_printf(&list, ",\n    tl::PrintLog *print_log");
     return text_string(&list) + (list.length > 0);
 }
@@ -162,6 +172,7 @@ static void emit_function(Emitter *e) {
     bool labelled = !e->dialect->symbol_prefix;
     function = labelled ? names_claim(&e->names, function) : symbol;
     name_arguments(e);
+    name_maps(e);
     const char *head = arena_printf(e->arena, "extern \"C\" %s void %s(%s)",
                                     arena_printf(e->arena, e->dialect->attributes,
                                                  kernel->target->cu_mode ? ",cumode" : "",
@@ -172,6 +183,9 @@ static void emit_function(Emitter *e) {
     emit_line(e, "\n%s {", head);
     e->indent++;
     emit_buffers(e);
+    if (e->batches)
+        emit_line(e, "tl::Batches %s = tl::start_batches(lds + %d);", e->batches,
+                  kernel->lds_bytes - BATCH_RING_BYTES);
     if (kernel->prints.count) emit_line(e, "i32 print_count = 0;");
     e->indent--;
     choose_inlined(e);
@@ -206,7 +220,7 @@ void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOpt
     text_append(out, dialect->primitives, dialect->primitives_size);
     text_append(out, prelude, sizeof prelude);
     if (needs_extras) text_printf(out, "\n%.*s", (int)sizeof extras, extras);
-    if (group_functions.length)
+    if (target->family->has_groups)
         text_printf(out, "\n%.*s%s\n} // namespace tl\n", (int)sizeof groups, groups,
                     text_string(&group_functions));
     emit_target_prelude(out, target, &used);

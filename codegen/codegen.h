@@ -6,7 +6,8 @@
 //   2. an i32 for each run-time size;
 //   3. an i64 stride, in elements, for each axis of each tensor;
 //   4. each scalar argument: i64 as it is, any float as f32, any other as a 32-bit integer;
-//   5. if the kernel prints, a pointer to a PrintLog.
+//   5. a map of a tensor for each that tensor_maps_of lists;
+//   6. if the kernel prints, a pointer to a PrintLog.
 #ifndef TILEC_CODEGEN_CODEGEN_H
 #define TILEC_CODEGEN_CODEGEN_H
 

@@ -4,6 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "ir/analysis/order.h"
+#include "ir/tensor_maps.h"
 
 typedef struct Name Name;
 
@@ -55,6 +56,8 @@ typedef struct {
     Names names;
     Spelling *spellings; // by id
     const char **arguments, **sizes, **buffers, *(*strides)[MAX_RANK];
+    TensorMaps maps;
+    const char *map_names[MAX_TENSOR_MAPS], *batches; // the latter of bulk copies
     int indent;
     Span span, marked;  // of what is being written, and of the last source mark
     bool *needs_extras; // extras.hip
@@ -94,6 +97,7 @@ const Op *presets_of(const Op *branch);
 // ---- groups.c
 void emit_matrices(Emitter *e, const Op *op);
 void emit_group_product(Emitter *e, const Op *op);
+void emit_bulk_copy(Emitter *e, const Op *op);
 void emit_await(Emitter *e, const Op *op);
 
 #endif

@@ -1,4 +1,5 @@
-// Writes the products of groups of waves: PTX's wgmma, and the descriptors of its operands.
+// Writes the products of groups of waves: PTX's wgmma, with the descriptors of its operands and the
+// bulk copies that bring them.
 #include "codegen/emitter.h"
 #include "ir/groups.h"
 
@@ -85,4 +86,15 @@ void emit_matrices(Emitter *e, const Op *op) {
                   arena_printf(e->arena, "tl::matrix<%d, %d>(%s, %s, %s)", row_bytes, rows,
                                e->buffers[buffer->number], value_at(e, op->args[0], ""),
                                value_at(e, op->args[1], "r")));
+}
+
+void emit_bulk_copy(Emitter *e, const Op *op) {
+    const Memory *buffer = op_memory(op);
+    TensorMap map = tensor_map_into(buffer, op_argument(op), op_axis(op));
+    Text positions = {.arena = e->arena};
+    for (int i = op->arg_count - 1; i > 0; i--)
+        text_printf(&positions, ", %s", value_at(e, op->args[i], ""));
+    emit_line(e, "tl::bulk_copy<%d>(%s, %s, %s, %s%s);", map.rows * map.row_bytes, e->batches,
+              e->buffers[buffer->number], value_at(e, op->args[0], ""),
+              e->map_names[tensor_map_place(&e->maps, map)], text_string(&positions));
 }

@@ -25,3 +25,62 @@ template <int Left> DEVICE void await_products() { asm volatile("wgmma.wait_grou
 // Before a barrier: what the thread wrote to LDS becomes visible to the asynchronous units too.
 DEVICE void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// ---- Bulk copies
+
+struct alignas(64) TensorMap { u64 opaque[16]; };
+
+// Each batch of copies counts its bytes on the next of eight mbarriers.
+struct Batches {
+    u32 ring, started, awaited;
+    bool copies; // this wave does
+};
+DEVICE bool is_elected() {
+    u32 elected;
+    asm volatile("{.reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+    return elected;
+}
+DEVICE Batches start_batches(u8 *ring) {
+    u32 address = lds_address(ring, 0);
+    if (thread() == 0) EACH(i, 8) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" :: "r"(address + 8 * i) : "memory");
+    publish();
+    __syncthreads();
+    return {address, 0, 0, wave() == 0};
+}
+// The positions come innermost first. What lies outside the tensor arrives as zeros.
+template <int Bytes, class... Positions>
+DEVICE void bulk_copy(Batches &batches, u8 *buffer, i32 offset, const TensorMap &map, Positions... positions) {
+    if (!batches.copies || !is_elected()) return;
+    u32 barrier = batches.ring + batches.started % 8 * 8, target = lds_address(buffer, offset);
+    i32 at[5] = {positions...};
+    asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;" :: "r"(barrier), "n"(Bytes) : "memory");
+#define BULK_COPY(rank, list) \
+    if constexpr (sizeof...(positions) == rank) \
+        asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {" list "}], [%2];" \
+            :: "r"(target), "l"(&map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) : "memory")
+    BULK_COPY(2, "%3, %4");
+    BULK_COPY(3, "%3, %4, %5");
+    BULK_COPY(4, "%3, %4, %5, %6");
+    BULK_COPY(5, "%3, %4, %5, %6, %7");
+#undef BULK_COPY
+}
+DEVICE void commit_copies(Batches &batches) {
+    if (batches.copies && is_elected())
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(batches.ring + batches.started % 8 * 8) : "memory");
+    batches.started++;
+}
+DEVICE void wait_for_batch(Batches &batches, u32 batch) {
+    asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}"
+                 :: "r"(batches.ring + batch % 8 * 8), "r"(batch / 8 % 2) : "memory");
+}
+// Batches may end in any order.
+template <int Left> DEVICE void wait_copies(Batches &batches) {
+    _Pragma("unroll 1") for (; i32(batches.started - batches.awaited) > Left; batches.awaited++)
+        wait_for_batch(batches, batches.awaited);
+}
+// Only the wave that copies has to wait for the others. They may be some batches ahead of it.
+DEVICE void copy_barrier(Batches &batches) {
+    u32 name = 1 + batches.started % 8;
+    if (batches.copies) asm volatile("bar.sync %0, %1;" :: "r"(name), "r"(blockDim.x) : "memory");
+    else asm volatile("bar.arrive %0, %1;" :: "r"(name), "r"(blockDim.x) : "memory");
+}
+

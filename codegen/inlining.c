@@ -16,7 +16,7 @@ static bool is_free(const Op *op) {
 
 // Would it evaluate each element of the operand once, and not need them in an array?
 static bool takes_expressions(const Op *user, const Op *operand) {
-    if (user->code == OP_MATRIX) return false;
+    if (user->code == OP_MATRIX || user->code == OP_BULK_COPY) return user->code == OP_BULK_COPY;
     if (op_memory(user)) return operand != user->args[TRANSFER_VALUE];
     if (user->code == OP_FOR) return operand == user->args[0];
     return op_has(user, TRAIT_ELEMENTWISE) || user->code == OP_CONCAT || !op_has(user, TRAIT_PURE);

@@ -25,6 +25,8 @@ static const char *origin(const Op *op) {
 
 static Role role_in(Emitter *e, const Op *user, int i) {
     Role outer = user->name ? (Role){user->name, "", true} : e->spellings[user->id].role;
+    if (user->code == OP_BULK_COPY)
+        return (Role){e->buffers[op_memory(user)->number], i ? "_source" : "_offset", false};
     if (user->code == OP_MATRIX)
         return (Role){e->buffers[op_memory(user)->number], i ? "_step" : "_offset", false};
     if (is_buffer_access(user) && (user->code != OP_COPY || i >= COPY_OFFSETS))

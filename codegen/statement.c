@@ -305,20 +305,25 @@ static void emit_control(Emitter *e, const Op *op) {
 }
 
 static void emit_statement(Emitter *e, const Op *op) {
+    const char *batches = op_bulk(op) && e->batches ? e->batches : "";
     switch (op->code) {
     case OP_FOR:
     case OP_LOOP:
     case OP_IF: emit_control(e, op); break;
     case OP_YIELD:
     case OP_BREAK: emit_flow(e, op); break;
-    case OP_RETURN: emit_line(e, "return;"); break;
+    case OP_RETURN:
+        // A bulk copy must not outlive the LDS that it writes to.
+        if (e->batches) emit_line(e, "tl::wait_copies<0>(%s);", e->batches);
+        emit_line(e, "return;");
+        break;
     case OP_BARRIER:
         if (op_publishes(op)) emit_line(e, "tl::publish();");
-        emit_line(e, "tl::%s_barrier();", op_global(op) ? "full" : "lds");
+        emit_line(e, "tl::%s_barrier(%s);", op_bulk(op) ? "copy" : op_global(op) ? "full" : "lds", batches);
         break;
     case OP_SCHEDULE_BARRIER: emit_line(e, "tl::schedule_barrier();"); break;
-    case OP_COMMIT_COPIES: emit_line(e, "tl::commit_copies();"); break;
-    case OP_WAIT_COPIES: emit_line(e, "tl::wait_copies<%d>();", op_pending(op)); break;
+    case OP_COMMIT_COPIES: emit_line(e, "tl::commit_copies(%s);", batches); break;
+    case OP_WAIT_COPIES: emit_line(e, "tl::wait_copies<%d>(%s);", op_pending(op), batches); break;
     case OP_COPY: emit_copy(e, op); break;
     case OP_PIN: emit_pin(e, op); break;
     case OP_CONCAT: emit_concat(e, op); break;
@@ -328,6 +333,7 @@ static void emit_statement(Emitter *e, const Op *op) {
     case OP_MMA: emit_mma(e, op); break;
     case OP_MATRIX: emit_matrices(e, op); break;
     case OP_GROUP_MMA: emit_group_product(e, op); break;
+    case OP_BULK_COPY: emit_bulk_copy(e, op); break;
     case OP_AWAIT: emit_await(e, op); break;
     case OP_READ:
     case OP_WRITE:

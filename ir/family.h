@@ -33,6 +33,7 @@ struct Family {
     bool has_groups;         // of waves, which multiply together; see ir/groups.h
     bool has_ldmatrix;       // a wave can read rows from LDS as fragments
     bool copies_to_lds;      // from global memory, asynchronously and past the registers
+    bool copies_in_bulk;     // likewise, a whole band of a matrix at once; see ir/tensor_maps.h
     bool drops_out_of_reach; // an access outside a tensor's window moves nothing
     bool unaligned_vectors;  // within a window, a vector may start at any element
     bool truncates_sums;     // a matrix instruction rounds toward zero

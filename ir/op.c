@@ -26,10 +26,10 @@ enum {
 };
 
 // A row's list is padded to MAX_ATTRIBUTES with these.
-enum { ATTRIBUTE_ = ATTRIBUTE_COUNT, ATTRIBUTE_PAD_1, ATTRIBUTE_PAD_2, ATTRIBUTE_PAD_3 };
-#define FIRST_SLOTS(a, b, c, d, ...)                                                               \
-    { [ATTRIBUTE_##a] = 1, [ATTRIBUTE_##b] = 2, [ATTRIBUTE_##c] = 3, [ATTRIBUTE_##d] = 4 }
-#define SLOTS(...) FIRST_SLOTS(__VA_ARGS__, PAD_1, PAD_2, PAD_3, )
+enum { ATTRIBUTE_ = ATTRIBUTE_COUNT, ATTRIBUTE_PAD_1, ATTRIBUTE_PAD_2, ATTRIBUTE_PAD_3, ATTRIBUTE_PAD_4 };
+#define FIRST_SLOTS(a, b, c, d, e, ...)                                                               \
+    { [ATTRIBUTE_##a] = 1, [ATTRIBUTE_##b] = 2, [ATTRIBUTE_##c] = 3, [ATTRIBUTE_##d] = 4, [ATTRIBUTE_##e] = 5 }
+#define SLOTS(...) FIRST_SLOTS(__VA_ARGS__, PAD_1, PAD_2, PAD_3, PAD_4, )
 
 const OpcodeInfo opcode_info[OP_COUNT] = {
 #define OP(code, name, operands, stages, traits, attributes)                                       \
@@ -74,4 +74,16 @@ Op *block_terminator(const Block *block) {
 
 Type access_type(const Op *op) {
     return op->code == OP_LOAD || op->code == OP_EXTRACT ? op->type : op->args[ACCESS_VALUE]->type;
+}
+
+static bool same_expression(const Op *a, const Op *b, int depth) {
+    if (!op_is_alike(a, b) || depth == 0) return false;
+    for (int i = 0; i < a->arg_count; i++)
+        if (!same_expression(a->args[i], b->args[i], depth - 1)) return false;
+    return true;
+}
+
+bool op_is_same_expression(const Op *a, const Op *b) {
+    enum { MAX_DEPTH = 6 };
+    return same_expression(a, b, MAX_DEPTH);
 }

@@ -125,7 +125,7 @@ typedef enum {
     ATTRIBUTE_COUNT
 } Attribute;
 
-enum { MAX_ATTRIBUTES = 4, ANY_OPERANDS = -1 };
+enum { MAX_ATTRIBUTES = 5, ANY_OPERANDS = -1 };
 
 struct Op {
     Opcode code;
@@ -191,6 +191,9 @@ static inline AttributeValue *op_attribute(const Op *op, Attribute attribute) {
 void op_change_code(Op *op, Opcode code);
 // The same code, type and attributes; the operands are not compared.
 bool op_is_alike(const Op *a, const Op *b);
+
+// Scalars that are worked out alike from the same leaves, in a few steps.
+bool op_is_same_expression(const Op *a, const Op *b);
 
 static inline bool op_is_loop(const Op *op) {
     return op->code == OP_FOR || op->code == OP_LOOP;

@@ -120,7 +120,7 @@ static const Family rdna4m = RDNA4("RDNA 4m", GFX11_LDS_BARRIER, false);
 
 static const Family ampere = {MMA_SYNC("Ampere", FP8_INSTRUCTIONS)}, ada = {MMA_SYNC("Ada", 0)};
 static const Family hopper = {MMA_SYNC("Hopper", 0), .adds_vectors = true};
-static const Family hopper_groups = {MMA_SYNC("Hopper", 0), .adds_vectors = true, .has_groups = true};
+static const Family hopper_groups = {MMA_SYNC("Hopper", 0), .adds_vectors = true, .has_groups = true, .copies_in_bulk = true};
 
 static const Target targets[] = {
     {"gfx1100", "RX 7900 XTX", &rdna3,  19,  96, 2.50, 65536, 131072, 1536, 24, 16, 32, false},

@@ -43,7 +43,7 @@ static const char *check_merges(const Op *op) {
 }
 
 static bool may_lack_operand(const Op *op, int i) {
-    if (op->code == OP_MATRIX) return false;
+    if (op->code == OP_MATRIX || op->code == OP_BULK_COPY) return false;
     if (op_memory(op) && !op_indexing(op))
         return i != TRANSFER_OFFSETS && (i != COPY_OFFSETS || op->code != OP_COPY);
     return op_indexing(op) || op->code == OP_PRINT || op->code == OP_AWAIT ||

@@ -2,6 +2,7 @@
 
 #include "ir/analysis/order.h"
 #include "ir/groups.h"
+#include "ir/tensor_maps.h"
 #include "ir/verify_op.h"
 #include "support/basics.h"
 
@@ -21,6 +22,16 @@ static const char *check_group_mma(const Op *op) {
                                                                    : "the addend has another type";
 }
 
+static const char *check_bulk_copy(const Kernel *kernel, const Op *op) {
+    int rank = kernel->arguments.items[op_argument(op)].rank;
+    REQUIRE(op->arg_count == 1 + rank && rank <= MAX_MAPPED_RANK && op_axis(op) < rank - 1,
+            "needs an offset, and a position on each axis");
+    for (int i = 0; i < op->arg_count; i++)
+        REQUIRE(!op->args[i]->type.rank && op->args[i]->type.elem == ELEM_I32,
+                "an operand is not a scalar i32");
+    return NULL;
+}
+
 const char *group_op_flaw(const Kernel *kernel, const Op *op) {
     REQUIRE(kernel->target->family->has_groups, "the chip has no groups of waves");
     if (op->code == OP_GROUP_MMA) return check_group_mma(op);
@@ -29,6 +40,7 @@ const char *group_op_flaw(const Kernel *kernel, const Op *op) {
                    ? NULL
                    : "differs in type from its operand";
     REQUIRE(is_buffer_access(op) && matrix_row_bytes(op_memory(op)), "its buffer is no matrix");
+    if (op->code == OP_BULK_COPY) return check_bulk_copy(kernel, op);
     return op->type.elem == ELEM_I64 && !op->args[0]->type.rank && op->args[1]->type.rank &&
                    type_same_shape(op->args[1]->type, op->type)
                ? NULL

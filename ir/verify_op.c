@@ -320,7 +320,7 @@ static const char *check_meaning(const Kernel *kernel, IrStage stage, const Op *
         return elements_fit(op) ? NULL : "wrong element types";
     }
     if (op_declares(op, ATTRIBUTE_INDEXING)) return check_access(kernel, stage, op);
-    if (op->code == OP_MATRIX || op->code == OP_GROUP_MMA || op->code == OP_AWAIT)
+    if (op->code == OP_MATRIX || op->code == OP_BULK_COPY || op->code == OP_GROUP_MMA || op->code == OP_AWAIT)
         return group_op_flaw(kernel, op);
     if (op_declares(op, ATTRIBUTE_MEMORY)) return check_transfer(op);
     if (op_has(op, TRAIT_VIEW)) return check_shape_change(kernel->arena, op);

@@ -39,6 +39,7 @@ static const struct {
     {"speculate-loads", speculate_loads, IR_STAGED, IR_STAGED},
     {"pipeline", pipeline_loops, IR_STAGED, IR_STAGED},
     {"allocate-lds", allocate_lds, IR_STAGED, IR_STAGED},
+    {"bulk-copies", choose_bulk_copies, IR_STAGED, IR_STAGED},
     // Needs the addresses: buffers that share space depend on each other.
     {"place-barriers", place_barriers, IR_STAGED, IR_STAGED},
     {"lower", lower_to_threads, IR_STAGED, IR_THREADS},

@@ -5,6 +5,7 @@
 #include "codegen/launcher/launcher.h"
 #include "frontend/frontend.h"
 #include "ir/analysis/trip_counts.h"
+#include "ir/tensor_maps.h"
 #include "runtime/devices/device.h"
 #include "runtime/tensor.h"
 #include "support/os.h"
@@ -39,6 +40,7 @@ typedef struct LoadedVariant {
     const char *symbol;
     Bytes object;
     uint32_t dynamic_lds;
+    TensorMaps maps;
     DeviceCode code;
 } LoadedVariant;
 
@@ -51,6 +53,7 @@ typedef struct Instance {
     int outline_index[MAX_ARGUMENTS]; // for each of ir->arguments
     uint64_t present;                 // the outline's arguments that it has
     Bytes fast_source;
+    TensorMaps fast_maps;
     uint32_t fast_dynamic_lds;
 
     Lock loading[VARIANT_COUNT];

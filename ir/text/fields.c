@@ -14,6 +14,7 @@ const TextField kernel_fields[] = {
     FIELD(Kernel, swizzle, INTEGER, .most = 1 << 16),
     FIELD(Kernel, few_workgroups, FLAG, .most = 1),
     FIELD(Kernel, wgp_mode, FLAG, .most = 1),
+    FIELD(Kernel, plain_arguments, FLAG, .most = 1),
     FIELD(Kernel, withheld_registers, INTEGER, .most = 128),
     FIELD(Kernel, lds_bytes, INTEGER, .most = INT_MAX),
     {0},

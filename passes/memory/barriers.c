@@ -3,6 +3,7 @@
 // Accesses depend on each other if they may touch the same bytes and one of them writes, unless
 // both are atomic. Different tensors never overlap where one is written.
 #include "ir/analysis/affine.h"
+#include "ir/groups.h"
 #include "ir/rewrite.h"
 #include "ir/shared_layout.h"
 #include "passes/cost_model.h"
@@ -14,6 +15,7 @@ typedef struct {
     int lead; // which version, counted from the current one
     // If it is a store that touches other positions on each iteration of its loop, that store.
     const Op *advancing;
+    bool is_bulk; // only bulk copies write, which other asynchronous units see by themselves
 } Touch;
 
 // The accesses since the last barrier.
@@ -26,19 +28,22 @@ typedef struct {
     Need latest;     // what the last round needed here
     Pending repeats; // a loop's: what reaches its end
     Pending breaks;
+    bool publishes; // a barrier here, or before here
 } Site;
 
 typedef struct {
     const Kernel *kernel;
     Order order;
     Site *sites;
+    bool *has_plain_stores; // by buffer
     bool changed;
 } Placer;
 
 static bool add_touch(const Placer *p, Pending *pending, Touch touch) {
     for (int i = 0; i < pending->count; i++) {
         Touch *old = &pending->items[i];
-        if (old->memory != touch.memory || old->code != touch.code || old->lead != touch.lead)
+        if (old->memory != touch.memory || old->code != touch.code || old->lead != touch.lead ||
+            old->is_bulk != touch.is_bulk)
             continue;
         bool widens = old->advancing && old->advancing != touch.advancing;
         if (widens) old->advancing = NULL;
@@ -93,7 +98,7 @@ static bool advances(const Order *order, const Op *op) {
 static bool touch_of(const Placer *p, const Op *op, Touch *touch) {
     if (!op_indexing(op)) return false;
     const Memory *memory = op_memory(op);
-    *touch = (Touch){memory, op->code, op_lead(op), advances(&p->order, op) ? op : NULL};
+    *touch = (Touch){memory, op->code, op_lead(op), advances(&p->order, op) ? op : NULL, op_bulk(op)};
     return memory->argument < 0 || p->kernel->arguments.items[memory->argument].mode != ARGUMENT_IN;
 }
 
@@ -105,6 +110,24 @@ static void pass_barrier(Need barrier, Pending *pending) {
     pending->count = kept;
 }
 
+static bool lies_on_a_matrix(const Kernel *kernel, Touch touch) {
+    for (int i = 0; i < kernel->memories.count && touch.memory->argument < 0; i++) {
+        const Memory *buffer = kernel->memories.items[i];
+        if (buffer->layout && matrix_row_bytes(buffer) &&
+            (buffer == touch.memory || share_bytes(touch, (Touch){.memory = buffer})))
+            return true;
+    }
+    return false;
+}
+
+static void note_publishing(const Placer *p, const Op *op, const Pending *pending) {
+    for (int i = 0; p->kernel->target->family->has_groups && i < pending->count; i++) {
+        Touch touch = pending->items[i];
+        p->sites[op->id].publishes |=
+            touch.code != OP_LOAD && !touch.is_bulk && lies_on_a_matrix(p->kernel, touch);
+    }
+}
+
 static void settle(Placer *p, const Op *op, Need need, Pending *pending) {
     Site *site = &p->sites[op->id];
     site->latest = need;
@@ -112,6 +135,7 @@ static void settle(Placer *p, const Op *op, Need need, Pending *pending) {
         site->before = need;
         p->changed = true;
     }
+    if (site->before) note_publishing(p, op, pending);
     pass_barrier(site->before, pending);
 }
 
@@ -163,7 +187,7 @@ static void land_copies(const Placer *p, const Op *wait, Pending *pending) {
         for (int lead = 0; buffer->pipeline == op_pipeline(wait) &&
                            lead < (op_drain(wait) ? buffer->versions : 1);
              lead++)
-            add_touch(p, pending, (Touch){buffer, OP_STORE, lead, NULL});
+            add_touch(p, pending, (Touch){buffer, OP_STORE, lead, NULL, !p->has_plain_stores[i]});
     }
 }
 
@@ -207,6 +231,7 @@ static void flow(Placer *p, const Block *block, Pending *pending) {
                 merge(p, &p->sites[place_of(&p->order, op)->loop->id].breaks, pending);
             pending->count = 0;
         } else if (op->code == OP_BARRIER) {
+            note_publishing(p, op, pending);
             pass_barrier(LDS_BARRIER, pending);
         } else if (op->code == OP_WAIT_COPIES) {
             land_copies(p, op, pending);
@@ -218,8 +243,10 @@ static void flow(Placer *p, const Block *block, Pending *pending) {
 
 static Op *visit(Builder *b, Op *op, void *context) {
     const Site *site = (const Site *)context + op->id;
+    Op *barrier = op->code == OP_BARRIER ? op : NULL;
     if (site->before != NO_BARRIER)
-        op_set_global(build_statement(b, OP_BARRIER, NULL), site->before == FULL_BARRIER);
+        barrier = op_set_global(build_statement(b, OP_BARRIER, NULL), site->before == FULL_BARRIER);
+    if (barrier) op_set_publishes(barrier, site->publishes);
     return NULL;
 }
 
@@ -255,7 +282,11 @@ static Placer without_idle_barriers(const Placer *p) {
 
 bool place_barriers(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
-    Placer p = {kernel, order_of(kernel), NEW_ARRAY(kernel->arena, Site, kernel->op_count), false};
+    Placer p = {kernel, order_of(kernel), NEW_ARRAY(kernel->arena, Site, kernel->op_count),
+                NEW_ARRAY(kernel->arena, bool, kernel->memories.count), false};
+    FOR_EACH_OP (op, &p.order.ops) {
+        if (op->code == OP_STORE && !op_bulk(op)) p.has_plain_stores[op_memory(op)->number] = true;
+    }
     settle_all(&p);
     rewrite(kernel, visit, without_idle_barriers(&p).sites);
     return true;

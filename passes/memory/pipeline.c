@@ -288,7 +288,7 @@ static void refill_in_order(const Pipeliner *p, Block *top) {
 static void copy_ahead(Pipeliner *p, Builder *b, Iteration iteration, int lead) {
     FOR_EACH_OP (op, &p->body) step_of(p, op)->wanted = step_of(p, op)->copied;
     copy_for_iteration(p, b, iteration, false, lead);
-    build_statement(b, OP_COMMIT_COPIES, NULL);
+    op_set_pipeline(build_statement(b, OP_COMMIT_COPIES, NULL), op_pipeline(p->loop));
 }
 
 static Op *build_wait(const Pipeliner *p, Builder *b, int pending) {

@@ -5,6 +5,7 @@
 #include "passes/costs.h"
 #include "passes/layouts/blocked.h"
 #include "passes/layouts/exchange.h"
+#include "passes/memory/bulk_copies.h"
 #include "passes/memory/lds.h"
 #include "passes/pass.h"
 #include "support/basics.h"
@@ -213,10 +214,9 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_PIN: return pin_vectors(b, first, op->type.elem);
     case OP_LOAD: return read_by_product(l, op) ? NULL : lower_load(l, op, 0, count);
     case OP_STORE:
-    case OP_ATOMIC_ADD: lower_write_in_parts(l, op); return NULL;
+    case OP_ATOMIC_ADD: (op_bulk(op) ? lower_bulk_copy : lower_write_in_parts)(l, op); return NULL;
     case OP_ATOMIC: return lower_atomic(l, op);
     case OP_PRINT: lower_print(l, op); return NULL;
-    case OP_BARRIER: return op_set_publishes(lower_alike(l, op), l->has_groups);
     case OP_FIRST_STAGE: return build_i32(b, 0);
     case OP_NEXT_STAGE: return lower_next_stage(b, first, op_stages(op));
     case OP_YIELD:
@@ -249,6 +249,8 @@ static const char *obstacle_to(const Kernel *kernel, const Op *op) {
         return "this relayout has to go through LDS";
     if (is_buffer_access(op) && op_memory(op)->layout->bytes > kernel->target->lds_bytes)
         return "this buffer does not fit in LDS";
+    if (op->code == OP_STORE && op_bulk(op) && bulk_row_axis(kernel, op) == NO_AXIS)
+        return "the chip cannot copy this in bulk";
     return op_async(op) && !copy_length(kernel, op) ? "the chip cannot copy this to LDS" : NULL;
 }
 
@@ -261,7 +263,6 @@ bool lower_to_threads(Kernel *kernel, Diagnostics *diags) {
     FOR_EACH_OP (op, &l.order.ops) {
         const char *obstacle = obstacle_to(kernel, op);
         if (obstacle) return diag_error(diags, op->span, "%s", obstacle);
-        l.has_groups |= lowers_to_group(&l, op);
     }
     l.ranges = find_ranges(kernel, &l.order);
     for (int i = 0; i < kernel->arguments.count; i++) kernel->arguments.items[i].fast.align = 1;

@@ -14,7 +14,6 @@ typedef struct {
     Op *lane, *wave, *grid[3];
     Op *zeros; // a fragment of them, kept in registers
     const Layout *everywhere;
-    bool has_groups; // that do some product
 } Lowerer;
 
 // Some of a tile's registers.
@@ -56,6 +55,8 @@ Op *lower_with_part(Lowerer *l, const Op *op);
 // Registers `first` to `first + count` of a tile.
 Op *lower_load(Lowerer *l, const Op *op, int first, int count);
 void lower_write(Lowerer *l, const Op *op, int first, int count);
+// In bytes, of the version of its buffer that an access means.
+Op *version_offset(Lowerer *l, const Op *access);
 Op *lower_atomic(Lowerer *l, const Op *op);
 
 // ---- lower_collective.c
@@ -80,6 +81,7 @@ bool read_by_product(const Lowerer *l, const Op *load);
 // If not, single waves do the product.
 bool lowers_to_group(const Lowerer *l, const Op *product);
 Op *lower_group_product(Lowerer *l, const Op *op);
+void lower_bulk_copy(Lowerer *l, const Op *store);
 
 // ---- lower_random.c
 Op *lower_random(Lowerer *l, const Op *op);

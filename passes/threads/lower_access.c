@@ -214,14 +214,14 @@ static Op *shared_offsets(const Transfer *t, const SharedLayout *layout, Op *bas
     return build_binary(b, OP_ADD, offsets, build_table(b, added, count));
 }
 
-static Op *version_offset(const Transfer *t) {
-    Builder *b = &t->l->b;
-    const Memory *buffer = op_memory(t->op);
-    Op *version = mapped(&t->l->lowered, t->op->args[ACCESS_STAGE]);
+Op *version_offset(Lowerer *l, const Op *access) {
+    Builder *b = &l->b;
+    const Memory *buffer = op_memory(access);
+    Op *version = mapped(&l->lowered, access->args[ACCESS_STAGE]);
     if (!version) return build_i32(b, 0);
-    if (op_lead(t->op)) {
+    if (op_lead(access)) {
         Op *versions = build_i32(b, buffer->versions);
-        version = by_constant(b, OP_ADD, version, op_lead(t->op));
+        version = by_constant(b, OP_ADD, version, op_lead(access));
         Op *wrapped = build_binary(b, OP_SUB, version, versions);
         version = build_select(b, build_binary(b, OP_LT, version, versions), version, wrapped);
     }
@@ -231,7 +231,7 @@ static Op *version_offset(const Transfer *t) {
 static void address_buffer(const Transfer *t, Op **args) {
     Builder *b = &t->l->b;
     const SharedLayout *layout = op_memory(t->op)->layout;
-    Op *base = version_offset(t);
+    Op *base = version_offset(t->l, t->op);
     // Knowing the alignment, LLVM would widen the last reads of a row into its unwritten padding.
     Type whole = op_memory(t->op)->type;
     if (t->op->code == OP_LOAD && t->heads.count > 1 &&

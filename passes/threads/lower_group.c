@@ -1,5 +1,8 @@
-// Lowers a product to the instructions of a group of waves, which read their operands from LDS.
+// Lowers a product to the instructions of a group of waves, which read their operands from LDS,
+// and the bulk copies that put them there.
 #include "ir/groups.h"
+#include "passes/layouts/blocked.h"
+#include "passes/memory/bulk_copies.h"
 #include "passes/threads/lower.h"
 #include "support/basics.h"
 
@@ -27,10 +30,7 @@ static Op *group_offset(Lowerer *l, const Op *load, int side, int bytes_per_posi
     l->wave = named("first_wave", by_constant(&l->b, OP_AND, own, -GROUP_WAVES));
     Op *offset = thread_offset(l, &waves, &weights);
     l->wave = own;
-    Op *version = mapped(&l->lowered, load->args[ACCESS_STAGE]);
-    if (!version) return offset;
-    version = by_constant(&l->b, OP_MUL, version, op_memory(load)->layout->bytes);
-    return build_binary(&l->b, OP_ADD, offset, version);
+    return build_binary(&l->b, OP_ADD, offset, version_offset(l, load));
 }
 
 // One for each of `repeats` runs of rows, and then for each step along k.
@@ -76,4 +76,43 @@ Op *lower_group_product(Lowerer *l, const Op *op) {
     op_set_b_signed(op_set_a_signed(sums, first == ELEM_I8), second == ELEM_I8);
     sums = build(b, OP_AWAIT, type, sums, NULL, NULL);
     return later ? build_binary(b, OP_ADD, later, sums) : sums;
+}
+
+// The load's guard, and the bounds of the axes that it drops; NULL if there is none.
+static Op *guard_of(Lowerer *l, const Op *load) {
+    Builder *b = &l->b;
+    Op *guard = mapped(&l->lowered, load->args[ACCESS_GUARD]);
+    for (int axis = 0; axis < op_indexing(load)->rank; axis++) {
+        if (op_indexing(load)->tile_axis[axis] != NO_AXIS) continue;
+        Op *at = mapped(&l->lowered, AXIS_ARG(load, axis, AXIS_START));
+        Op *low = mapped(&l->lowered, AXIS_ARG(load, axis, AXIS_LOW));
+        Op *high = mapped(&l->lowered, AXIS_ARG(load, axis, AXIS_HIGH));
+        if (low) guard = build_both(b, guard, build_binary(b, OP_LE, low, at));
+        if (high) guard = build_both(b, guard, build_binary(b, OP_LT, at, high));
+    }
+    return guard;
+}
+
+// A copy that is switched off takes rows from before the tensor's start, which are zeros.
+void lower_bulk_copy(Lowerer *l, const Op *store) {
+    Builder *b = &l->b;
+    const Op *load = store->args[ACCESS_VALUE];
+    Memory *buffer = op_memory(store);
+    int argument = op_memory(load)->argument, rank = op_indexing(load)->rank;
+    int row_axis = bulk_row_axis(b->kernel, store), bytes = elem_bytes(buffer->type.elem);
+    int rows = buffer->type.shape[1 - buffer->layout->inner], row_bytes = matrix_row_bytes(buffer);
+    b->kernel->arguments.items[argument].fast.align = VECTOR_BYTES / bytes;
+    Op *starts[MAX_RANK], *guard = guard_of(l, load), *version = version_offset(l, store);
+    for (int axis = 0; axis < rank; axis++)
+        starts[axis] = mapped(&l->lowered, AXIS_ARG(load, axis, AXIS_START));
+    if (guard) starts[row_axis] = build_select(b, guard, starts[row_axis], build_i32(b, -rows));
+    for (int band = 0; band * rows * row_bytes < buffer->layout->bytes; band++) {
+        Op *offset = by_constant(b, OP_ADD, version, band * rows * row_bytes);
+        Op *column = by_constant(b, OP_ADD, starts[rank - 1], band * row_bytes / bytes);
+        Op *copy = build_op(b, OP_BULK_COPY, type_scalar(ELEM_NONE), 1 + rank);
+        copy->args[0] = offset;
+        for (int axis = 0; axis < rank; axis++) copy->args[1 + axis] = starts[axis];
+        copy->args[rank] = column;
+        op_set_axis(op_set_argument(op_set_memory(copy, buffer), argument), row_axis);
+    }
 }

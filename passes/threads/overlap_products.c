@@ -125,6 +125,23 @@ static void schedule_block(Scheduler *s, Block *block) {
 
 // ---- Across iterations
 
+// Each wave waits for bulk copies by itself. So if nothing else is written to LDS, a loop's one
+// barrier only keeps the next copies from starting too early, and the other waves may run on.
+static void relax_barrier(const Order *order, const Op *loop) {
+    Op *barrier = NULL;
+    int barriers = 0, batches = 0;
+    for (int at = place_of(order, loop)->position + 1; at <= place_of(order, loop)->end; at++) {
+        Op *op = order->ops.items[at];
+        if (is_buffer_access(op) && op_has(op, TRAIT_WRITES) && op->code != OP_BULK_COPY) return;
+        if (op->code == OP_BREAK || op_is_loop(op)) return;
+        batches += op->code == OP_COMMIT_COPIES && op_bulk(op);
+        barriers += op->code == OP_BARRIER;
+        if (op->code == OP_BARRIER) barrier = op;
+    }
+    if (batches == 1 && barriers == 1 && !op_global(barrier) && !op_publishes(barrier))
+        op_set_bulk(barrier, true);
+}
+
 // The iteration argument from which a chain of products leads to this await, or NULL.
 static const Op *accumulator_of(const Order *order, const Op *await) {
     const Op *sums = await->args[0];
@@ -157,6 +174,7 @@ static int count_accumulated(const Order *order, const Op *loop) {
         case OP_WAIT_COPIES: waits += op_pending(op) > 0; break;
         case OP_BARRIER: barriers += 1 + products; break;
         case OP_COPY:
+        case OP_BULK_COPY:
         case OP_COMMIT_COPIES:
         case OP_SCHEDULE_BARRIER:
         case OP_YIELD: break;
@@ -164,7 +182,7 @@ static int count_accumulated(const Order *order, const Op *loop) {
             if (op_has(op, TRAIT_EFFECT)) return 0;
         }
     }
-    return barriers == 1 && waits == 1 ? products : 0;
+    return barriers == 1 && waits ? products : 0;
 }
 
 static void keep_running(Kernel *kernel, Op *loop, int products, bool *runs_on) {
@@ -172,14 +190,17 @@ static void keep_running(Kernel *kernel, Op *loop, int products, bool *runs_on) 
     Op *yield = block_terminator(&old);
     loop->body = (Block){0};
     Builder b = {kernel, &loop->body, loop->span};
+    bool is_relaxed = false;
     FOR_EACH_OP (op, &old) {
-        if (op->code == OP_COPY || op->code == OP_COMMIT_COPIES)
+        if (op->code == OP_BARRIER && op_bulk(op))
+            is_relaxed = true;
+        else if (op->code == OP_COPY || op->code == OP_BULK_COPY || op->code == OP_COMMIT_COPIES)
             PUSH(kernel->arena, copies, op);
         else if (op->code != OP_AWAIT && op != yield)
             build_append(&b, op);
     }
     op_set_pending(build_statement(&b, OP_AWAIT, NULL), products);
-    build_statement(&b, OP_BARRIER, NULL);
+    op_set_bulk(build_statement(&b, OP_BARRIER, NULL), is_relaxed);
     FOR_EACH_OP (op, &copies) build_append(&b, op);
     for (int i = 0; i < yield->arg_count; i++) {
         if (yield->args[i]->code != OP_AWAIT) continue;
@@ -204,7 +225,9 @@ bool overlap_products(Kernel *kernel, Diagnostics *diags) {
     Order order = order_of(kernel);
     bool *runs_on = NEW_ARRAY(kernel->arena, bool, kernel->op_count);
     FOR_EACH_OP (op, &order.ops) {
-        int products = op->code == OP_FOR ? count_accumulated(&order, op) : 0;
+        if (op->code != OP_FOR) continue;
+        relax_barrier(&order, op);
+        int products = count_accumulated(&order, op);
         if (products) keep_running(kernel, op, products, runs_on);
     }
     rewrite(kernel, await_result, runs_on);

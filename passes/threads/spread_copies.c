@@ -16,11 +16,16 @@ typedef struct {
     int steps, done; // the matrix instructions to spread them between
 } Batch;
 
+// With the barrier that only they need.
+static bool is_part_of_batch(const Op *op) {
+    return op->code == OP_COPY || op->code == OP_BULK_COPY || op->code == OP_COMMIT_COPIES ||
+           (op->code == OP_BARRIER && op_bulk(op));
+}
+
 // A copy may be put off past anything else: its version of the buffer is free for the whole
 // iteration.
 static bool ends_the_wait(const Op *op) {
-    return op_has(op, TRAIT_EFFECT) && op->code != OP_SCHEDULE_BARRIER && op->code != OP_COPY &&
-           op->code != OP_COMMIT_COPIES;
+    return op_has(op, TRAIT_EFFECT) && op->code != OP_SCHEDULE_BARRIER && !is_part_of_batch(op);
 }
 
 static bool is_step(const Op *op) {
@@ -67,10 +72,10 @@ static void spread_in(Kernel *kernel, Block *block) {
         Builder b = {kernel, block, op->span};
         spread_in(kernel, &op->body);
         spread_in(kernel, &op->otherwise);
-        if (op->code == OP_COPY && batch.done == batch.steps)
+        if (is_part_of_batch(op) && op->code != OP_COMMIT_COPIES && batch.done == batch.steps)
             batch = (Batch){.steps = steps_after(&old, at)};
         bool waits = batch.done < batch.steps;
-        if (waits && (op->code == OP_COPY || op->code == OP_COMMIT_COPIES))
+        if (waits && is_part_of_batch(op))
             put_off(&b, &batch, op);
         else
             build_append(&b, op);

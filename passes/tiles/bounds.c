@@ -7,18 +7,11 @@
 
 enum { MAX_DEPTH = 6 };
 
-static bool same_expression(const Op *a, const Op *b, int depth) {
-    if (!op_is_alike(a, b) || depth == 0) return false;
-    for (int i = 0; i < a->arg_count; i++)
-        if (!same_expression(a->args[i], b->args[i], depth - 1)) return false;
-    return true;
-}
-
 // The fast variant may assume that a tensor's last size is aligned, unless that is a constant.
 static int bound_divisor(const Op *bound, const Op *size, const Range *known, int depth) {
     int divisor = known[bound->id].divisor;
     if (!size || depth == 0 || bound->code == OP_CONST) return divisor;
-    if (same_expression(size, bound, MAX_DEPTH)) return MAX_ALIGN;
+    if (op_is_same_expression(size, bound)) return MAX_ALIGN;
     if (bound->code != OP_MIN && bound->code != OP_MAX) return divisor;
     return min_int(bound_divisor(bound->args[0], size, known, depth - 1),
                    bound_divisor(bound->args[1], size, known, depth - 1));

@@ -28,6 +28,7 @@ static tilec_error *build_instance(Arena *arena, void *context) {
     instance->fast_source =
         (Bytes){arena_strndup(arena, fast.source.data, fast.source.size), fast.source.size};
     instance->fast_dynamic_lds = fast.plan.dynamic_lds[VARIANT_FAST];
+    instance->fast_maps = fast.plan.maps;
     arena_free(scratch);
 
     Diagnostics diags = {.text.arena = arena};
@@ -67,6 +68,7 @@ static tilec_error *build_variant(Arena *arena, void *context) {
 
     Arena *scratch = arena_child(arena);
     Translation translation = {.plan.dynamic_lds[VARIANT_FAST] = instance->fast_dynamic_lds,
+                               .plan.maps = instance->fast_maps,
                                .source = instance->fast_source};
     if (!fast || kernel->unaligned)
         TRY(translate_to_hip(kernel, scratch, &instance->config, 1U << making->variant,
@@ -81,6 +83,7 @@ static tilec_error *build_variant(Arena *arena, void *context) {
     loaded->symbol = codegen_symbol(arena, instance->ir, kernel->device->target, fast);
     loaded->object = (Bytes){arena_copy(arena, object.data, object.size), object.size};
     loaded->dynamic_lds = translation.plan.dynamic_lds[making->variant];
+    loaded->maps = translation.plan.maps;
     TRY(device_load(kernel->device, scratch, loaded->object, loaded->symbol, loaded->dynamic_lds,
                     &loaded->code));
     arena_free(scratch);

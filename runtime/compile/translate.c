@@ -19,6 +19,11 @@ static bool is_for_cuda(const tilec_kernel *kernel) {
     return target_platform(kernel->device->target) == PLATFORM_CUDA;
 }
 
+// A recording is replayed at other addresses, and a map holds one.
+static bool needs_plain_arguments(const tilec_kernel *kernel) {
+    return kernel->record_folder && kernel->device->target->family->copies_in_bulk;
+}
+
 // The second variant mostly repeats the first one's warnings.
 static void keep_new_warnings(Text *warnings, Diagnostics *diags) {
     if (!strstr(text_string(warnings), text_string(&diags->text)))
@@ -31,6 +36,7 @@ static void add_variant(const tilec_kernel *kernel, Kernel *ir, Variant variant,
     lowered->variants[lowered->count++] = ir;
     lowered->plan.threads = ir->threads;
     if (is_for_cuda(kernel)) lowered->plan.dynamic_lds[variant] = (uint32_t)ir->lds_bytes;
+    if (variant == VARIANT_FAST) lowered->plan.maps = tensor_maps_of(ir);
     for (int i = 0; variant == VARIANT_FAST && i < ir->arguments.count; i++)
         lowered->plan.fast[i] = ir->arguments.items[i].fast;
 }
@@ -57,6 +63,7 @@ static tilec_error *lower_variant(const tilec_kernel *kernel, Arena *arena, cons
     if (!ir) return error_from_diagnostics(&diags);
     restrain(ir, &config->restraint);
     ir->wgp_mode = kernel->wgp_mode || config->restraint.wgp_mode;
+    ir->plain_arguments = needs_plain_arguments(kernel);
     keep_new_warnings(&lowered->warnings, &diags);
     Text dump = {.arena = arena};
     const Target *target = kernel->device->target;
@@ -148,7 +155,7 @@ CacheKey config_key(const tilec_kernel *kernel, const char *kind, const Config *
     const Defines *defines = &config->defines;
     CacheKey key = start_key(kernel, kind);
     key_mix(&key, &config->restraint, sizeof config->restraint);
-    int counts[] = {program_source_count(kernel->program), defines->count, kernel->fast_math};
+    int counts[] = {program_source_count(kernel->program), defines->count, kernel->fast_math, needs_plain_arguments(kernel)};
     key_mix(&key, counts, sizeof counts);
     key_mix(&key, &kernel->unaligned, sizeof kernel->unaligned);
     for (int i = 0; i < counts[0]; i++) {

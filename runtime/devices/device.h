@@ -3,6 +3,7 @@
 #define TILEC_RUNTIME_DEVICE_H
 
 #include "ir/target.h"
+#include "ir/type.h"
 #include "runtime/compile/code_object.h"
 
 // One kernel of a loaded code object.
@@ -17,6 +18,13 @@ typedef struct {
     const SimBuffer *buffers; // all that the kernel may touch
     int buffer_count;
 } DeviceLaunch;
+
+// Its axes come innermost first.
+typedef struct {
+    void *data;
+    uint32_t rank, element_bytes, box[MAX_RANK];
+    uint64_t sizes[MAX_RANK], strides[MAX_RANK]; // the latter in bytes
+} MappedTensor;
 
 typedef struct {
     void (*close)(tilec_device *);
@@ -36,6 +44,8 @@ typedef struct {
                          DeviceCode *);
     // Before any launch with dynamic LDS. NULL if there is no need.
     tilec_error *(*reserve_lds)(tilec_device *, DeviceCode, uint32_t bytes);
+    // Only for a chip that copies in bulk. It neither allocates nor waits.
+    tilec_error *(*map_tensor)(tilec_device *, const MappedTensor *, void *map);
     // Launches of the code that are queued or captured stay valid.
     void (*unload)(tilec_device *, DeviceCode);
     tilec_error *(*launch)(tilec_device *, DeviceCode, const DeviceLaunch *, tilec_stream);

@@ -223,6 +223,10 @@ static tilec_error *reserve_lds(tilec_device *device, DeviceCode code, uint32_t 
     return error;
 }
 
+static tilec_error *map_tensor(tilec_device *device, const MappedTensor *tensor, void *map) {
+    RETURN_STATUS("mapping a tensor", driver->kind->map_tensor(driver, tensor, map));
+}
+
 static tilec_error *launch(tilec_device *device, DeviceCode code, const DeviceLaunch *request,
                            tilec_stream stream) {
     size_t bytes = request->argument_bytes;
@@ -247,6 +251,7 @@ static const DeviceOps gpu_ops = {
     .event_free = event_free,
     .load = load,
     .reserve_lds = reserve_lds,
+    .map_tensor = map_tensor,
     .unload = unload,
     .launch = launch,
 };

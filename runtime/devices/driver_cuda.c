@@ -104,6 +104,20 @@ static int reserve_lds(const Driver *cuda, void *function, uint32_t bytes) {
                                     CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
 }
 
+static int map_tensor(const Driver *cuda, const MappedTensor *tensor, void *map) {
+    static const uint32_t every_element[] = {1, 1, 1, 1, 1};
+    uint32_t row_bytes = tensor->box[0] * tensor->element_bytes;
+    return cuda->cuTensorMapEncodeTiled(
+        map,
+        tensor->element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        tensor->rank, tensor->data, tensor->sizes, tensor->strides + 1, tensor->box, every_element,
+        CU_TENSOR_MAP_INTERLEAVE_NONE,
+        row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+        : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                          : CU_TENSOR_MAP_SWIZZLE_32B,
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
 const DriverKind cuda_driver = {
     .platform = PLATFORM_CUDA,
     .prefix = "cuda",
@@ -124,4 +138,5 @@ const DriverKind cuda_driver = {
     .stream_create = stream_create,
     .event_create = event_create,
     .reserve_lds = reserve_lds,
+    .map_tensor = map_tensor,
 };

@@ -3,6 +3,7 @@
 #include "runtime/files/recording.h"
 #include "runtime/launch/bind.h"
 #include "runtime/launch/prints.h"
+#include "runtime/launch/tensor_maps.h"
 
 static tilec_error *record_and_launch(const tilec_kernel *kernel, const LoadedVariant *loaded,
                                       const Packet *packet, tilec_stream stream) {
@@ -35,6 +36,15 @@ static inline tilec_error *bind_launch(const tilec_kernel *kernel, const Instanc
     return launch_fit_grid(&binding->call) ? NULL : bind_refusal(binding);
 }
 
+// A tensor that is taken for unaligned needs no map.
+static inline bool choose_variant(const tilec_kernel *kernel, const Instance *instance,
+                                  LaunchCall *call, Variant *variant, uint64_t *unaligned) {
+    if (!launch_choose_variant(call, kernel->variants, variant, unaligned)) return false;
+    if (*variant == VARIANT_FAST && instance->fast_maps.count)
+        *unaligned |= unmappable_arguments(call, &instance->fast_maps);
+    return true;
+}
+
 static tilec_error *launch_instance(tilec_kernel *kernel, Instance *instance, const Given *given,
                                     tilec_stream stream, bool only_prepare) {
     Binding binding;
@@ -45,7 +55,7 @@ static tilec_error *launch_instance(tilec_kernel *kernel, Instance *instance, co
     Variant variant;
     const LoadedVariant *loaded;
     uint64_t unaligned = 0;
-    if (!launch_choose_variant(call, kernel->variants, &variant, &unaligned))
+    if (!choose_variant(kernel, instance, call, &variant, &unaligned))
         return bind_refusal(&binding);
     TRY(unaligned ? instance_load_unaligned(kernel, instance, unaligned, &loaded)
                   : instance_load(kernel, instance, variant, &loaded));
@@ -53,6 +63,7 @@ static tilec_error *launch_instance(tilec_kernel *kernel, Instance *instance, co
     Packet packet;
     packet_from_call(&packet, call);
     packet.launch.dynamic_lds = loaded->dynamic_lds;
+    if (loaded->maps.count) TRY(packet_add_maps(kernel->device, &packet, call, &loaded->maps));
     if (instance->ir->prints.count)
         return launch_printing(kernel, instance->ir, loaded, &packet, stream);
     return record_and_launch(kernel, loaded, &packet, stream);
@@ -95,7 +106,7 @@ bool tilec_is_prepared(tilec_kernel *kernel, const tilec_argument *arguments, in
     Variant variant;
     uint64_t unaligned = 0;
     return instance && !error &&
-           launch_choose_variant(&binding.call, kernel->variants, &variant, &unaligned) &&
+           choose_variant(kernel, instance, &binding.call, &variant, &unaligned) &&
            instance_find_variant(instance, variant, unaligned);
 }
 
