@@ -15,6 +15,7 @@ typedef struct {
     uint32_t grid[3], block[3], dynamic_lds;
     void *arguments; // the explicit ones, each at its natural alignment
     size_t argument_bytes;
+    void **fields; // NULL, or where each argument is, for a driver to lay them out itself
     const SimBuffer *buffers; // all that the kernel may touch
     int buffer_count;
 } DeviceLaunch;

@@ -1,12 +1,13 @@
 #include "runtime/launch/packet.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 void packet_start(Packet *packet) {
     packet->launch =
         (DeviceLaunch){.arguments = packet->kernargs.words, .buffers = packet->buffers};
     packet->kernargs.bytes = packet->kernargs.field_count = 0;
-    packet->overflowed = false;
+    packet->overflowed = packet->has_structures = false;
 }
 
 void packet_add(Packet *packet, FieldKind kind, uint64_t bits) {
@@ -14,6 +15,15 @@ void packet_add(Packet *packet, FieldKind kind, uint64_t bits) {
     if (packet->overflowed) return;
     kernargs_add(&packet->kernargs, kind, bits);
     packet->launch.argument_bytes = packet->kernargs.bytes;
+}
+
+void packet_add_bytes(Packet *packet, const void *bytes, size_t count) {
+    Kernargs *kernargs = &packet->kernargs;
+    kernargs_add(kernargs, FIELD_I64, 0);
+    kernargs->bytes -= field_bytes(FIELD_I64);
+    memcpy((char *)kernargs->words + kernargs->bytes, bytes, count);
+    packet->launch.argument_bytes = kernargs->bytes += count;
+    packet->has_structures = true;
 }
 
 static void list_buffer(Packet *packet, const char *name, const Tensor *tensor, Extent extent,
@@ -46,6 +56,17 @@ void packet_from_call(Packet *packet, const LaunchCall *call) {
                         signature->arguments[i].is_written);
 }
 
+static tilec_error *launch_by_fields(tilec_device *device, DeviceCode code, const Packet *packet,
+                                     tilec_stream stream) {
+    const Kernargs *kernargs = &packet->kernargs;
+    void *fields[KERNARG_BYTES / 4];
+    for (size_t i = 0; i < kernargs->field_count; i++)
+        fields[i] = (void *)&kernargs->words[kernargs->fields[i].word];
+    DeviceLaunch launch = packet->launch;
+    launch.fields = fields;
+    return device->ops->launch(device, code, &launch, stream);
+}
+
 // The simulator keeps to HIP's limits too, so that what runs in it also runs on a GPU.
 tilec_error *packet_launch(tilec_device *device, DeviceCode code, const Packet *packet,
                            tilec_stream stream) {
@@ -60,5 +81,6 @@ tilec_error *packet_launch(tilec_device *device, DeviceCode code, const Packet *
                              "the grid has %" PRIu32 " workgroups on axis %d, and the limit is "
                              "%" PRIu32,
                              launch->grid[axis], axis, most_workgroups(launch->block[0], axis));
+    if (packet->has_structures) return launch_by_fields(device, code, packet, stream);
     return device->ops->launch(device, code, launch, stream);
 }

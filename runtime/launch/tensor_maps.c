@@ -1,7 +1,5 @@
 #include "runtime/launch/tensor_maps.h"
 
-#include <string.h>
-
 static const int64_t LONGEST_STRIDE = INT64_C(1) << 40; // bytes
 
 uint64_t unmappable_arguments(const LaunchCall *call, const TensorMaps *maps) {
@@ -36,10 +34,7 @@ tilec_error *packet_add_maps(tilec_device *device, Packet *packet, const LaunchC
         _Alignas(TENSOR_MAP_ALIGNMENT) char map[TENSOR_MAP_BYTES];
         MappedTensor mapped = mapped_tensor(call, &maps->items[i]);
         TRY(device->ops->map_tensor(device, &mapped, map));
-        Kernargs *kernargs = &packet->kernargs;
-        kernargs->bytes += -kernargs->bytes % TENSOR_MAP_ALIGNMENT;
-        memcpy((char *)kernargs->words + kernargs->bytes, map, sizeof map);
-        packet->launch.argument_bytes = kernargs->bytes += sizeof map;
+        packet_add_bytes(packet, map, sizeof map);
     }
     return NULL;
 }
