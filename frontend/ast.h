@@ -141,7 +141,10 @@ struct Program {
     VEC(KernelSyntax *) kernels;
     VEC(Function *) functions;
     VEC(const Stmt *) constants; // an imported file's come before the importer's
+    const char *library_prefix; // of the paths of the library's files, or NULL
 };
+
+bool is_in_library(const Program *program, Span span);
 
 const Symbol *symbol_intern(Arena *arena, SymbolTable *table, const char *text, size_t length);
 

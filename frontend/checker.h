@@ -53,7 +53,8 @@ struct Checker {
     VEC(Binding) bindings;
     int scope;      // the first binding of the innermost block
     int *innermost; // by symbol: 1 + its place in `bindings`, or 0
-    Value *globals; // by symbol; VALUE_UNSET if there is none
+    // By symbol; VALUE_UNSET if there is none. The library does not see a program's own.
+    Value *globals, *library_globals;
     Frame *frame;
     Writes *writes;          // by function
     Value **own_arguments;   // by function, if it is a parameter of the kernel; then by parameter
@@ -85,6 +86,7 @@ void scope_close(Checker *c, int outer);
 void declare(Checker *c, const Symbol *symbol, Span span, Value value);
 // VALUE_UNSET if there is no such name.
 Value lookup(Checker *c, const Symbol *symbol);
+void define_global(Checker *c, const Symbol *symbol, Span span, Value value);
 Value lookup_global(Checker *c, const Symbol *symbol);
 Value fail_unknown_name(Checker *c, const Symbol *symbol);
 // After an error: if `usual` names a constant of the file, lists those in its paragraph, and

@@ -19,7 +19,7 @@ static void check_globals(Checker *c) {
     const Program *program = c->program;
     for (int i = 0; i < program->functions.count; i++) {
         const Function *function = program->functions.items[i];
-        c->globals[function->symbol->id] = (Value){.kind = VALUE_FUNCTION, .function = function};
+        define_global(c, function->symbol, function->span, (Value){.kind = VALUE_FUNCTION, .function = function});
     }
     Block *body = c->b.block, unused = {0};
     c->b.block = &unused;
@@ -34,7 +34,7 @@ static void check_globals(Checker *c) {
                 value = fail_at(c, name->span,
                                 "outside a kernel, 'let' names only scalars, types and lists of "
                                 "them that are known at compile time");
-            c->globals[name->symbol->id] = value;
+            define_global(c, name->symbol, name->span, value);
         }
         scope_close(c, outer);
     }
@@ -90,6 +90,7 @@ static Checker start_checking(Arena *arena, Diagnostics *diags, const Program *p
                      .program = program,
                      .b = {kernel, &kernel->body, syntax->span},
                      .innermost = NEW_ARRAY(scratch, int, program->symbols.count),
+                     .library_globals = NEW_ARRAY(scratch, Value, program->symbols.count),
                      .globals = NEW_ARRAY(scratch, Value, program->symbols.count),
                      .writes = NEW_ARRAY(scratch, Writes, program->functions.count),
                      .own_arguments = NEW_ARRAY(scratch, Value *, program->functions.count),

@@ -24,6 +24,12 @@ static Value check_default(Checker *c, const Expr *expr) {
         describe(c, value));
 }
 
+// A define is the program's own, wherever the parameter stands.
+static Value defined_global(Checker *c, const Symbol *symbol) {
+    Value own = c->globals[symbol->id];
+    return own.kind == VALUE_UNSET ? lookup_global(c, symbol) : own;
+}
+
 static Value parse_define(Checker *c, const char *text) {
     bool is_float;
     Scalar number;
@@ -32,10 +38,10 @@ static Value parse_define(Checker *c, const char *text) {
     if (strcmp(text, "-inf") == 0) return apply_unary(c, OPERATOR_NEGATE, builtin_named(c, "inf"));
     for (int i = 0; i < c->program->constants.count; i++)
         for (const Expr *name = c->program->constants.items[i]->targets; name; name = name->next)
-            if (strcmp(name->symbol->text, text) == 0) return lookup_global(c, name->symbol);
+            if (strcmp(name->symbol->text, text) == 0) return defined_global(c, name->symbol);
     for (int i = 0; i < c->program->functions.count; i++) {
         const Symbol *name = c->program->functions.items[i]->symbol;
-        if (strcmp(name->text, text) == 0) return lookup_global(c, name);
+        if (strcmp(name->text, text) == 0) return defined_global(c, name);
     }
     return builtin_named(c, text);
 }

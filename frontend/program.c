@@ -65,6 +65,11 @@ static const char *find_import(Loader *loader, const Expr *import, FileStatus *s
     return path;
 }
 
+bool is_in_library(const Program *program, Span span) {
+    const char *library = program->library_prefix;
+    return library && span.source && strncmp(span.source->path, library, strlen(library)) == 0;
+}
+
 static bool load_import(Loader *loader, const Expr *import, int depth) {
     Diagnostics *diags = loader->diags;
     FileStatus status;
@@ -117,18 +122,19 @@ static bool load(Loader *loader, const Source *source, int depth) {
 }
 
 static bool define_once(Loader *loader, Span *defined, const Symbol *symbol, Span span) {
-    Span first = defined[symbol->id];
-    defined[symbol->id] = span;
+    Span *place = &defined[2 * symbol->id + is_in_library(loader->program, span)], first = *place;
+    *place = span;
     if (!first.source) return true;
     diag_error(loader->diags, span, "'%s' is defined twice", symbol->text);
     diag_note(loader->diags, first, "the other definition is here");
     return false;
 }
 
-// Functions and constants share their names across all files. Kernels have names of their own.
+// Functions and constants share their names across all of a program's own files, and across all of
+// the library's. Kernels have names of their own.
 static bool check_names(Loader *loader) {
     const Program *program = loader->program;
-    Span *defined = NEW_ARRAY(loader->arena, Span, program->symbols.count);
+    Span *defined = NEW_ARRAY(loader->arena, Span, 2 * program->symbols.count);
     for (int i = 0; i < program->functions.count; i++) {
         const Function *function = program->functions.items[i];
         if (!define_once(loader, defined, function->symbol, function->span)) return false;
@@ -136,7 +142,7 @@ static bool check_names(Loader *loader) {
     for (int i = 0; i < program->constants.count; i++)
         for (const Expr *name = program->constants.items[i]->targets; name; name = name->next)
             if (!define_once(loader, defined, name->symbol, name->span)) return false;
-    memset(defined, 0, (size_t)program->symbols.count * sizeof *defined);
+    memset(defined, 0, 2 * (size_t)program->symbols.count * sizeof *defined);
     for (int i = 0; i < program->kernels.count; i++) {
         const KernelSyntax *kernel = program->kernels.items[i];
         if (!define_once(loader, defined, kernel->symbol, kernel->span)) return false;
@@ -157,6 +163,7 @@ static const Source *read_program(const Loader *loader) {
 
 const Program *frontend_load(Arena *arena, Diagnostics *diags, const ProgramInput *input) {
     Program *program = NEW(arena, Program);
+    if (input->library_dir) program->library_prefix = arena_printf(arena, "%s/", input->library_dir);
     Loader loader = {.arena = arena, .diags = diags, .input = input, .program = program};
     const Source *source = read_program(&loader);
     if (!source) return NULL;

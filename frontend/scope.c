@@ -30,8 +30,13 @@ void declare(Checker *c, const Symbol *symbol, Span span, Value value) {
     c->innermost[symbol->id] = c->bindings.count;
 }
 
+void define_global(Checker *c, const Symbol *symbol, Span span, Value value) {
+    (is_in_library(c->program, span) ? c->library_globals : c->globals)[symbol->id] = value;
+}
+
 Value lookup_global(Checker *c, const Symbol *symbol) {
-    Value *global = &c->globals[symbol->id];
+    if (c->globals[symbol->id].kind != VALUE_UNSET && !is_in_library(c->program, c->b.span)) return c->globals[symbol->id];
+    Value *global = &c->library_globals[symbol->id];
     if (global->kind == VALUE_UNSET) *global = builtin_named(c, symbol->text);
     return *global;
 }

@@ -62,7 +62,7 @@ typedef struct {
     FmhaProgram program;
     unsigned features;
     int sizes[COUNT(size_names)];
-    int fast_math, whole_rows;
+    int fast_math;
 } Key;
 
 static tilec_error *compile_with_functions(tilec_device *device, const Key *key,
@@ -95,7 +95,6 @@ static tilec_error *open_program(tilec_device *device, const void *bytes, tilec_
     const char *options[MOST + 1] = {0};
     for (int i = 0; i < count; i++) options[i] = texts[i];
     if (key->fast_math) options[count++] = "--fast-math";
-    if (key->whole_rows) options[count++] = "-DSLICED=0";
     if (!key->functions)
         return tilec_compile_bundle(device, library_bundle, programs[key->program].path, options,
                                     kernel);
@@ -110,7 +109,6 @@ tilec_error *fmha_kernel(tilec_device *device, FmhaProgram program, FmhaChoice c
                .fast_math = choice.fast_math};
     if (computes_scores(program)) {
         key.sizes[0] = choice.tile_queries, key.sizes[1] = choice.tile_keys;
-        key.whole_rows = choice.whole_rows;
         TRY(cached_text(device, choice.score_mod, &key.score_mod));
     }
     if (fmha_takes_functions(program)) {

@@ -57,7 +57,6 @@ typedef struct {
     unsigned features;
     int tile_queries, tile_keys; // 0 for the kernel's default
     bool fast_math;
-    bool whole_rows;                              // even where the kernel would slice them
     int block_queries, block_keys;                // 0 without a block mask
     const char *score_mod, *mask_mod, *functions; // as in the options
 } FmhaChoice;

@@ -12,8 +12,6 @@
 enum { DEFAULT_P_SCALE = 256, DEFAULT_BLOCK = 128 };
 // The decoding kernel takes a forward pass of so few queries, if they have the keys to split.
 enum { FEW_QUERIES = 16, ENOUGH_KEYS = 512 };
-// NVIDIA's chips have the LDS for whole rows of this size, where a Radeon needs slices.
-enum { LARGEST_WHOLE_HEAD_ON_NVIDIA = 256 };
 
 static const char *const role_names[AXIS_ROLES] = {[AXIS_BATCH] = "batch",
                                                    [AXIS_SEQUENCES] = "sequences",
@@ -271,15 +269,6 @@ static FmhaChoice choice_of(const tilec_fmha_options *o, unsigned features) {
     return choice;
 }
 
-static void complete_choice(FmhaProblem *problem) {
-    const int64_t *sizes = problem->sizes;
-    if (heads_share_block_lists(problem)) problem->choice.features |= FMHA_PACKED;
-    int largest = LARGEST_WHOLE_HEAD_ON_NVIDIA / (problem->options->q->dtype.bits == 32 ? 2 : 1);
-    problem->choice.whole_rows =
-        strncmp(tilec_device_target(problem->options->device), "sm_", 3) == 0 &&
-        sizes[AXIS_HEAD_SIZE] <= largest && sizes[AXIS_VALUE_SIZE] <= largest;
-}
-
 static unsigned features_of(const tilec_fmha_options *o, tilec_fmha_pass pass) {
     bool backward = pass == TILEC_FMHA_BACKWARD;
     return (o->causal ? FMHA_CAUSAL : 0) | (o->top_left ? FMHA_TOP_LEFT : 0) |
@@ -355,7 +344,7 @@ static tilec_error *read_inputs(FmhaProblem *problem, const tilec_fmha_options *
     TRY(take_inputs(problem));
     problem->decodes = uses_decoding_kernel(problem);
     if (!problem->builds_block_mask) TRY(fmha_check_inputs(problem));
-    complete_choice(problem);
+    if (heads_share_block_lists(problem)) problem->choice.features |= FMHA_PACKED;
     add_scalars(problem);
     return NULL;
 }

@@ -163,6 +163,7 @@ static tilec_error *read_program(Arena *arena, void *context) {
     ProgramInput input = {.path = opening->path,
                           .bytes = opening->source,
                           .length = opening->source ? strlen(opening->source) : 0,
+                          .library_dir = tilec_library_dir(),
                           .import_dirs = opening->bundle ? NULL : opening->import_dirs.items,
                           .function_files = opening->function_files.items,
                           .bundle = opening->bundle ? take_bundle(arena, opening) : NULL};

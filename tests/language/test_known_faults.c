@@ -213,6 +213,18 @@ START_TEST(any_axis_may_have_many_workgroups) {
     assert_close(y, expected, 0);
 }
 
+// The library gains names in every release, and uses built-in ones that a program may have taken.
+START_TEST(a_program_and_the_library_each_keep_their_names) {
+    static const char source[] =
+        "import \"gemm/tiles.tile\"; let RELU = 7; fn activate(x) { return x + RELU; }"
+        "fn max(a, b) { return a; } fn output_type() { return 100; }"
+        "kernel k(out y: f32[2, 2]) grid(g: 1) {"
+        "finish(y, f32[2, 2](activate(iota(2) * 10 - 10)), none, none, 0, 0, 1); }";
+    Tensor *y = tensor_new(ELEM_F32, SHAPE(2, 2));
+    launch(compile(machine_name(_i), source, NULL), ARGUMENTS(TENSOR(y)));
+    assert_close(y, (double[]){0, 7, 0, 7}, 0);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("language/known_faults");
     TCase *tests = tcase_create("known_faults");
@@ -225,6 +237,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, attention, 0, COUNT(attentions) * CHIPS);
     tcase_add_loop_test(tests, any_axis_may_have_many_workgroups, 0, 3 * CHIPS);
     tcase_add_loop_test(tests, division_of_numbers_with_leading_ones, 0, MACHINES);
+    tcase_add_loop_test(tests, a_program_and_the_library_each_keep_their_names, 0, 1);
     suite_add_tcase(suite, tests);
     return suite;
 }
