@@ -167,7 +167,6 @@ struct Window {
 };
 DEVICE Window window(const void *tensor, i64 base = 0, bool open = true) { return {(u8 *)tensor + base, open}; }
 
-
 template <int Bytes> struct Raw { using type = Vector<u32, Bytes / 4>; };
 template <> struct Raw<1> { using type = u8; };
 template <> struct Raw<2> { using type = u16; };
@@ -176,9 +175,17 @@ template <int Bytes> DEVICE auto load_bytes(Window w, i64 offset, bool mask) {
     if (mask & w.open) all = *(decltype(all) *)(w.corner + offset);
     return all;
 }
+// Left to itself, NVRTC stores a vector word by word.
 template <class All> DEVICE void store_bytes(All all, Window w, i64 offset, bool mask) {
-    using Type = typename Raw<sizeof all>::type;
-    if (mask & w.open) *(Type *)(w.corner + offset) = bits<Type>(all);
+    auto raw = bits<typename Raw<sizeof all>::type>(all);
+    u8 *place = w.corner + offset;
+    if (!(mask & w.open)) return;
+    if constexpr (sizeof all == 16)
+        asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" :: "l"(place), "r"(raw[0]), "r"(raw[1]), "r"(raw[2]), "r"(raw[3]) : "memory");
+    else if constexpr (sizeof all == 8)
+        asm volatile("st.global.v2.b32 [%0], {%1, %2};" :: "l"(place), "r"(raw[0]), "r"(raw[1]) : "memory");
+    else
+        *(decltype(raw) *)place = raw;
 }
 
 // Starts a copy to LDS, of zeros where the source is masked.

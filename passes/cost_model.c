@@ -31,7 +31,6 @@
     .unusual_waves = 0.01,                                                                          \
     .worth_a_change = 0.02,                                                                         \
     .memory_latency = 800,                                                                          \
-    .cache_bytes_per_cycle = 32,                                                                    \
     .worth_a_compile = 0.05,                                                                        \
     .doubt_of_estimate = 0.25,                                                                      \
     .without_pipeline = 1.25,                                                                       \
@@ -51,7 +50,8 @@
 // RDNA 3, 3.5 and 4 differ in their matrix instructions, whose nominal cycles are in ir/target.c.
 static const Costs radeon_costs = {
     EVERY_FAMILY,
-    .sector_bytes = 16,         // assumed
+    .sector_bytes = 16,         // assumed, as the next
+    .cache_bytes_per_cycle = 32,
     .cu_mode = 1.05,            // fitted to the timing model's figures for 224 tiles and modes of
     .exposed_barriers = 0.7,    // 16 kernels, as are the next six
     .overlap = 4,
@@ -69,28 +69,41 @@ static const Costs radeon_costs = {
     .simds_per_unit = 2,        // nominal
 };
 
+#define EVERY_NVIDIA                                                                                \
+    EVERY_FAMILY,                                                                                   \
+    .sector_bytes = 32,         /* nominal, as the next two */                                      \
+    .multiply_add = 1,                                                                              \
+    .simds_per_unit = 4,                                                                            \
+    .exposed_barriers = 2,      /* assumed, as the next five */                                     \
+    .overlap = 2,                                                                                   \
+    .spill_risk = 0.001,                                                                            \
+    .useful_waves = 4,                                                                              \
+    .enough_waves = 2,                                                                              \
+    .few_waves = 0.025,                                                                             \
+    .saved_registers = 24,      /* assumed, from ptxas's register counts */                         \
+    .dram_bytes_per_cycle = 12, /* nominal, of an H100 */                                           \
+    .cached_bytes = 190e3,      /* nominal, of the half of an H100's L2 that is near */             \
+    .any_spill = 1,             /* on an H100 the fastest attention tiles spill a few words */      \
+    .spilled_register = 0.002   /* assumed */
+
 static const Costs nvidia_costs = {
-    EVERY_FAMILY,
-    .sector_bytes = 32,         // nominal, as the next two
-    .group_instruction = 8,
-    .multiply_add = 1,
-    .lone_workgroup = 0.1,      // measured on an H100
-    .exposed_barriers = 2,      // assumed, as the next five
-    .overlap = 2,
-    .spill_risk = 0.001,
-    .useful_waves = 4,
-    .enough_waves = 2,
-    .few_waves = 0.025,
-    .saved_registers = 24,      // assumed, from ptxas's register counts
-    .dram_bytes_per_cycle = 12, // nominal, of an H100
-    .cached_bytes = 190e3,      // nominal, of the half of an H100's L2 that is near
-    .any_spill = 1,             // on an H100 the fastest attention tiles spill a few words
-    .spilled_register = 0.002,  // assumed
-    .simds_per_unit = 4,        // nominal
+    EVERY_NVIDIA,
+    .cache_bytes_per_cycle = 32, // assumed
+    .lone_workgroup = 0.1,       // measured on an H100
+};
+
+// The waves of a group multiply together and then compute together, so only another workgroup
+// keeps the matrix units busy meanwhile.
+static const Costs group_costs = {
+    EVERY_NVIDIA,
+    .group_instruction = 8,      // nominal, as the next
+    .cache_bytes_per_cycle = 64,
+    .lone_workgroup = 0.3,       // measured on an H200: attention loses 9 to 17% with one for two
 };
 // clang-format on
 
 const Costs *costs_of(const Family *family) {
+    if (family->has_groups) return &group_costs;
     return family->platform == PLATFORM_CUDA ? &nvidia_costs : &radeon_costs;
 }
 

@@ -88,6 +88,21 @@ static double product_cycles(Estimator *e, const Op *op) {
            moves_for_accumulator(e, op);
 }
 
+// An operand of a group's product costs the waves nothing if the chip can copy it to LDS whole.
+static bool arrives_in_bulk(const Estimator *e, const Op *op) {
+    if (op->code == OP_TRANSPOSE) op = op->args[0];
+    const Place *place = place_of(&e->order, op);
+    if (!e->family->copies_in_bulk || op->code != OP_LOAD || !is_tensor_access(op) || !place->loop)
+        return false;
+    const Op *user = place->user;
+    while (user && (user->code == OP_TRANSPOSE || user->code == OP_RELAYOUT))
+        user = place_of(&e->order, user)->user;
+    if (!user || user == place->user || !is_group_product(e->kernel, user)) return false;
+    for (int axis = 0; axis < op_indexing(op)->rank; axis++)
+        if (AXIS_ARG(op, axis, AXIS_GATHER)) return false;
+    return true;
+}
+
 static Cycles relayout_cycles(Estimator *e, const Op *op) {
     const Op *source = op->args[0];
     Exchange exchange;
@@ -110,7 +125,7 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
     double cycles = staging_cost(e->family, source->type, op->type.layout);
     // What is resident is written once, before the loop.
     double reading = fmin(lds_read_cost(e->family, op->type, 0), lds_read_cost(e->family, op->type, 1));
-    if (op_resident(op)) cycles = reading;
+    if (op_resident(op) || arrives_in_bulk(e, source)) cycles = reading;
     cycles -= share_read_together(e, op) * reading;
     if (!early) return (Cycles){.lds = cycles, .waiting = e->costs->barrier};
     // A vector rides on the barrier of the matrices that are staged with it.
@@ -121,7 +136,7 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
 static Cycles access_cycles(const Estimator *e, const Op *op) {
     Type tile = access_type(op);
     const Op *whole = op_memory(op) ? NULL : op->args[ACCESS_TILE];
-    if (!tile.layout) return (Cycles){.alu = 1};
+    if (!tile.layout || arrives_in_bulk(e, op)) return (Cycles){.alu = 1};
     if (is_tensor_access(op)) {
         int vectors = type_registers(tile) / vector_length(tile, contiguous_axis(op)), gathers = 0;
         for (int axis = 0; axis < op_indexing(op)->rank; axis++)
