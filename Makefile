@@ -54,7 +54,7 @@ help:
 	@echo 'make test-kfd         only the tests on the real HIP runtime, over a mock driver'
 	@echo 'make test-mutants     plant faults in the library, and count those that tilec check finds'
 	@echo 'make test-llvm        the library and the fuzzer through clang-22; test-llvm-23 for gfx1170'
-	@echo 'make test-nvrtc       every library kernel compiles for sm_80 and sm_90, if NVRTC is here'
+	@echo 'make test-nvrtc       every library kernel compiles for sm_80 and sm_90a, if NVRTC is here'
 	@echo 'make test-install     the archive and make install, used from C, CMake and mingw-w64'
 	@echo 'make test-released    programs, kernels and files of the released commit still work'
 	@echo 'make test-sanitized   the suites under ASan and UBSan'
@@ -277,7 +277,7 @@ include bench/gpu/gpu.mk
 
 BENCH_PYTHON := $(DEPS)/bench/bin/python
 .PHONY: bench-kernels
-bench-kernels: $(PROBE) $(BUILD)/tilec
+bench-kernels: $(PROBE) $(BUILD)/tilec | $(KERNEL_LINKS)
 	@scripts/setup.sh python bench triton numpy
 	@$(BENCH_PYTHON) -m bench.yardstick --build $(BUILD) $(BENCH)
 

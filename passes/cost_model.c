@@ -98,6 +98,7 @@ static const Costs group_costs = {
     EVERY_NVIDIA,
     .group_instruction = 8,      // nominal, as the next
     .cache_bytes_per_cycle = 64,
+    .group_latency = 32,         // assumed
     .lone_workgroup = 0.3,       // measured on an H200: attention loses 9 to 17% with one for two
 };
 // clang-format on

@@ -162,7 +162,9 @@ static Cycles cycles_of(Estimator *e, const Op *op) {
     if (op_indexing(op)) return access_cycles(e, op);
     if (makes_mask(e, op)) return (Cycles){0};
     switch (op->code) {
-    case OP_PRODUCT: return (Cycles){.alu = product_cycles(e, op)};
+    case OP_PRODUCT:
+        return (Cycles){.alu = product_cycles(e, op),
+                        .waiting = is_group_product(e->kernel, op) ? e->costs->group_latency : 0};
     case OP_RELAYOUT: return relayout_cycles(e, op);
     case OP_REDUCE_IN_LANE: return (Cycles){.alu = type_registers(op->args[0]->type)};
     case OP_BUTTERFLY: return (Cycles){.alu = type_registers(op->type)};

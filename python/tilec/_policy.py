@@ -92,7 +92,7 @@ def _shapes_fit(q: Any, k: Any, v: Any, mask: Any, enable_gqa: bool) -> bool:
 def _why_slower_on_nvidia(q: Any, k: Any, v: Any, *options: Any) -> str | None:
     """docs/performance.md has the measurements."""
     call = cuda.SDPAParams(q, k, v, *options)
-    if _target(q.device.index) == "sm_90" and cuda.can_use_cudnn_attention(call):
+    if _target(q.device.index) in ("sm_90", "sm_90a") and cuda.can_use_cudnn_attention(call):
         return "cuDNN is faster"
     if cuda.can_use_flash_attention(call):
         return "its FlashAttention is as fast"

@@ -35,7 +35,7 @@ START_TEST(help_and_targets_go_to_standard_output) {
     assert_contains(expect_status(0, "tilec --version"), "tilec 0.");
     ck_assert_str_eq(expect_status(0, "tilec targets | cut -c -7 | xargs"),
                      "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1170 "
-                     "gfx1171 gfx1172 gfx1200 gfx1201 sm_80 sm_86 sm_89 sm_90\n");
+                     "gfx1171 gfx1172 gfx1200 gfx1201 sm_80 sm_86 sm_89 sm_90 sm_90a\n");
     assert_contains(expect_status(1, "tilec targets > /dev/full"), "No space left");
 }
 END_TEST

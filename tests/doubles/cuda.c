@@ -19,7 +19,7 @@
 enum { OK, INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED };
 enum { NO_DEVICE = 100, INVALID_DEVICE, INVALID_CONTEXT = 201, NO_BINARY = 209 };
 enum { INVALID_HANDLE = 400, NOT_FOUND = 500 };
-enum { MOST_GPUS = 8, LDS_WITHOUT_ASKING = 48 << 10 };
+enum { MOST_GPUS = 8, MOST_ARGUMENTS = 256, LDS_WITHOUT_ASKING = 48 << 10 };
 
 typedef struct {
     int capability;
@@ -32,6 +32,7 @@ typedef struct {
     Bytes image;
     const char *symbol;
     size_t argument_bytes;
+    int argument_count, sizes[MOST_ARGUMENTS];
     int most_lds, carveout;
 } Handle;
 
@@ -245,8 +246,9 @@ static tilec_error *find_function(Arena *arena, void *context) {
         cubin_read(arena, module->image, &cubin) ? cubin_find_kernel(&cubin, module->symbol) : NULL;
     if (!kernel || strcmp(cubin.chip, arena_printf(arena, "sm_%d", current->capability)) != 0)
         return error_new(TILEC_ERROR_SYSTEM, "none");
-    for (int i = 0; i < kernel->argument_count; i++) {
-        int size = (int)kernel->argument_bytes[i];
+    module->argument_count = min_int(kernel->argument_count, MOST_ARGUMENTS);
+    for (int i = 0; i < module->argument_count; i++) {
+        int size = module->sizes[i] = (int)kernel->argument_bytes[i];
         module->argument_bytes = (size_t)round_up((int)module->argument_bytes, size) + (size_t)size;
     }
     return NULL;
@@ -278,13 +280,40 @@ EXPORT(cuFuncSetAttribute, Handle *function, int attribute, int value) {
     return OK;
 }
 
+// With the limits of the driver's manual. The map it gives holds the tensor's address.
+EXPORT(cuTensorMapEncodeTiled, void *map, int type, uint32_t rank, void *data,
+       const uint64_t *sizes, const uint64_t *strides, const uint32_t *box, const uint32_t *steps,
+       int interleave, int swizzle, int promotion, int fill) {
+    bool valid = (uintptr_t)map % 64 == 0 && (uintptr_t)data % 16 == 0 && type <= 1 && rank >= 1 &&
+                 rank <= 5 && !interleave && promotion <= 3 && !fill && swizzle >= 1 &&
+                 swizzle <= 3 && box[0] << type <= 16U << swizzle && (box[0] << type) % 16 == 0;
+    for (uint32_t i = 0; valid && i < rank; i++)
+        valid = sizes[i] && box[i] && box[i] <= 256 && steps[i] == 1 &&
+                (i == 0 || (strides[i - 1] % 16 == 0 && strides[i - 1] >> 40 == 0));
+    if (!valid) return INVALID_VALUE;
+    memset(map, 0, 128);
+    memcpy(map, (const void *)&data, sizeof data);
+    cuda_double.maps++;
+    return OK;
+}
+
+static void pack_parameters(const Handle *function, void **parameters) {
+    int at = 0;
+    for (int i = 0; i < function->argument_count; at += function->sizes[i++]) {
+        at = round_up(at, function->sizes[i]);
+        memcpy(cuda_double.arguments + at, parameters[i], (size_t)function->sizes[i]);
+    }
+}
+
 EXPORT(cuLaunchKernel, Handle *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
        unsigned by, unsigned bz, unsigned lds, Handle *stream, void **parameters, void **extra) {
     REQUIRE(function);
     REQUIRE(stream);
     if (!gx || !gy || !gz || gy > 65535 || gz > 65535 || lds > (unsigned)function->most_lds ||
-        parameters || !extra || extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] ||
-        *(size_t *)extra[3] != function->argument_bytes)
+        !parameters == !extra)
+        return INVALID_VALUE;
+    if (extra && (extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] ||
+                  *(size_t *)extra[3] != function->argument_bytes))
         return INVALID_VALUE;
     CudaDouble *seen = &cuda_double;
     seen->launches++;
@@ -293,6 +322,9 @@ EXPORT(cuLaunchKernel, Handle *function, unsigned gx, unsigned gy, unsigned gz, 
     memcpy(seen->block, (unsigned[]){bx, by, bz}, sizeof seen->block);
     seen->dynamic_lds = lds, seen->stream = stream;
     seen->argument_bytes = function->argument_bytes;
-    memcpy(seen->arguments, extra[1], seen->argument_bytes);
+    if (extra)
+        memcpy(seen->arguments, extra[1], seen->argument_bytes);
+    else
+        pack_parameters(function, parameters);
     return OK;
 }

@@ -7,6 +7,7 @@
 typedef struct {
     int launches, modules, allocations; // the last two go down again
     int resets;                         // a test adds one for a host that resets its GPUs
+    int maps;                           // of tensors, for bulk copies
     // Of the last launch:
     int gpu, carveout;
     unsigned grid[3], block[3], dynamic_lds;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const targets[] = {"gfx1100", "gfx1201", "sm_90"};
+static const char *const targets[] = {"gfx1100", "gfx1201", "sm_90", "sm_90a"};
 enum { SIMULATED_TARGETS = 2 };
 static const char *const verdict_names[] = {"passed", "unsure", "refused", "invalid", "failed"};
 

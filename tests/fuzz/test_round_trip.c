@@ -7,7 +7,7 @@
 enum { PROGRAMS = 120 }; // ten for each chip, variant and choice of --fast-math
 
 START_TEST(a_random_program_is_finished_from_any_stage) {
-    static const char *const chips[] = {"gfx1100", "gfx1201", "sm_90"};
+    static const char *const chips[] = {"gfx1100", "gfx1201", "sm_90a"};
     Arena *arena = lasting_arena();
     const char *source = sample_source(arena, sample_generate(arena, 2000 + (uint64_t)_i));
     assert_round_trips(must_build(source, NULL), chips[_i % COUNT(chips)], _i & 1, _i & 2);

@@ -8,7 +8,7 @@
 #include <limits.h>
 #include <string.h>
 
-static const char *const chips[] = {"gfx1100", "gfx1201", "sm_90"};
+static const char *const chips[] = {"gfx1100", "gfx1201", "sm_90", "sm_90a"};
 static glob_t files;
 
 // Each chip takes the fast variant, and one of them in turn the general one, without --fast-math.

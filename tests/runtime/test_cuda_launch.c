@@ -13,6 +13,13 @@ static const char turning[] =
     "}\n";
 enum { TURNING_BYTES = 128 * 128 * 4 };
 
+static const char product[] =
+    "kernel k(a: f16[64, K], b: f16[64, K], out c: f16[64, 64]) grid(g: 1) threads(128) {\n"
+    "    var sum: f32[64, 64] = 0;\n"
+    "    for i in 0 .. K step 64 pipeline(3) { sum += a[:, i +: 64] @ b[:, i +: 64].T; }\n"
+    "    c[:, :] = sum;\n"
+    "}\n";
+
 static CudaDouble *seen(void) {
     return dlsym(dlopen(getenv("TILEC_CUDA"), RTLD_LAZY), "cuda_double");
 }
@@ -62,6 +69,39 @@ START_TEST(a_launch_has_the_documented_layout) {
 #endif
     ck_assert_int_eq(seen()->allocations, 0);
     tilec_stream_free(device, stream);
+    tilec_kernel_free(kernel);
+}
+
+// Rows of 100 halves are not 16 bytes apart, and an empty tensor has no map.
+START_TEST(maps_of_tensors_are_made_at_each_launch) {
+    if (!has_nvrtc()) return;
+    static const struct {
+        int64_t depth;
+        int maps;
+    } cases[] = {{256, 2}, {100, 0}, {0, 0}};
+    use_cuda_double("90");
+    tilec_kernel *kernel = compile_on(open_device_named("cuda", NULL), product, NULL);
+    DLTensor a = tilec_tensor(NULL, (void *)0x10000, "f16", 2, (int64_t[]){64, cases[_i].depth});
+    DLTensor c = tilec_tensor(NULL, (void *)0x90000, "f16", 2, (int64_t[]){64, 64});
+    a.device = c.device = (DLDevice){kDLCUDA, 0};
+    DLTensor b = a;
+    b.data = (void *)0x50000;
+    const tilec_argument arguments[] = {tilec_tensor_argument("a", &a),
+                                        tilec_tensor_argument("b", &b),
+                                        tilec_tensor_argument("c", &c)};
+    assert_ok(tilec_launch(kernel, NULL, arguments, COUNT(arguments)));
+    ck_assert_int_eq(seen()->maps, cases[_i].maps);
+    for (int i = 0; i < cases[_i].maps; i++) {
+        const char *map = seen()->arguments + seen()->argument_bytes - (size_t)128 * (2 - i);
+        ck_assert_int_eq(memcmp(map, (const void *)(i ? &b.data : &a.data), sizeof a.data), 0);
+    }
+#ifdef COUNTS_ALLOCATIONS
+    long before = allocations;
+    tilec_error *error = tilec_launch(kernel, NULL, arguments, COUNT(arguments));
+    long after = allocations;
+    assert_ok(error);
+    ck_assert_int_eq(after, before);
+#endif
     tilec_kernel_free(kernel);
 }
 
@@ -136,8 +176,8 @@ START_TEST(shared_memory_is_reserved_passed_and_recorded) {
     ck_assert_int_eq(strstr(json, "_general") != NULL, _i);
 
     assert_contains(replay("90", "", 0), "running on the GPU cuda:0");
-    assert_contains(replay("90", "--device sim", 1), "for sm_90, which the device sim cannot run");
-    assert_contains(replay("86", "", 1), "cannot run code for sm_90");
+    assert_contains(replay("90", "--device sim", 1), "for sm_90a, which the device sim cannot run");
+    assert_contains(replay("86", "", 1), "cannot run code for sm_90a");
     ck_assert_int_eq(
         test_shell("sed -i '0,/\"i32\"/s//\"i64\"/' %s", test_path("saved/launch.json")).status, 0);
     assert_contains(replay("90", "", 1), "argument 2 has 8 bytes");
@@ -149,6 +189,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("runtime: launching on cuda");
     TCase *cases = tcase_create("launches");
     tcase_add_loop_test(cases, a_launch_has_the_documented_layout, 0, 2);
+    tcase_add_loop_test(cases, maps_of_tensors_are_made_at_each_launch, 0, 3);
     tcase_add_test(cases, code_stays_loaded_and_is_shared_until_a_reset);
     tcase_add_test(cases, tensors_must_be_within_the_gpus_reach);
     tcase_add_test(cases, the_simulator_compiles_for_nvidia_but_runs_nothing);
