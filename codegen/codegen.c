@@ -210,7 +210,7 @@ void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOpt
                      .order = order_of(kernel),
                      .spellings = NEW_ARRAY(arena, Spelling, kernel->op_count),
                      .needs_extras = &needs_extras,
- .group_functions = &group_functions};
+                     .group_functions = &group_functions};
         e.names = names_new(arena, e.order.ops.count);
         note_instructions(arena, &used, &e.order);
         emit_function(&e);

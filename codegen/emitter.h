@@ -59,8 +59,8 @@ typedef struct {
     TensorMaps maps;
     const char *map_names[MAX_TENSOR_MAPS], *batches; // the latter of bulk copies
     int indent;
-    Span span, marked;  // of what is being written, and of the last source mark
-    bool *needs_extras; // extras.hip
+    Span span, marked;     // of what is being written, and of the last source mark
+    bool *needs_extras;    // extras.hip
     Text *group_functions; // that follow groups.hip
 } Emitter;
 

@@ -1,7 +1,7 @@
 // Writes the products of groups of waves: PTX's wgmma, with the descriptors of its operands and the
 // bulk copies that bring them.
-#include "codegen/emitter.h"
 #include "ir/groups.h"
+#include "codegen/emitter.h"
 
 #include <string.h>
 

@@ -43,7 +43,8 @@ static Role role_in(Emitter *e, const Op *user, int i) {
     if (user->code == OP_GROUP_MMA && i == 2) return (Role){outer.owner, "_addend", false};
     if (user->code == OP_GROUP_MMA && user->args[i]->code == OP_MATRIX)
         return (Role){origin(user->args[i]), "_matrix", false};
-    if ((user->code == OP_MMA || user->code == OP_GROUP_MMA) && i < 2) return (Role){origin(user->args[i]), "_fragment", false};
+    if ((user->code == OP_MMA || user->code == OP_GROUP_MMA) && i < 2)
+        return (Role){origin(user->args[i]), "_fragment", false};
     if (user->code == OP_MMA) return (Role){outer.owner, "_addend", user->args[i]->code == OP_MMA};
     if (user->code == OP_SELECT && i == 0 && strstr(outer.suffix, "_offset"))
         return (Role){outer.owner, "_mask", false};
@@ -95,7 +96,8 @@ const char *name_for(Emitter *e, const Op *op) {
     bool updates = role.suffix == next && name && strcmp(name, role.owner) == 0;
     if (!role.partial && (!name || (updates && !op_has(op, TRAIT_MERGE))))
         name = arena_printf(e->arena, "%s%s", role.owner, role.suffix);
-    if (!name && (op->code == OP_MMA || op->code == OP_AWAIT)) name = arena_printf(e->arena, "%s_product", role.owner);
+    if (!name && (op->code == OP_MMA || op->code == OP_AWAIT))
+        name = arena_printf(e->arena, "%s_product", role.owner);
     if (!name) name = described(e, op);
     if (!name || *name <= '9') name = arena_printf(e->arena, "%s%s_term", role.owner, role.suffix);
     for (int i = 0; op->type.rank && i < e->kernel->arguments.count; i++)

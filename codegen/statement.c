@@ -319,7 +319,11 @@ static void emit_statement(Emitter *e, const Op *op) {
         break;
     case OP_BARRIER:
         if (op_publishes(op)) emit_line(e, "tl::publish();");
-        emit_line(e, "tl::%s_barrier(%s);", op_bulk(op) ? "copy" : op_global(op) ? "full" : "lds", batches);
+        emit_line(e, "tl::%s_barrier(%s);",
+                  op_bulk(op)     ? "copy"
+                  : op_global(op) ? "full"
+                                  : "lds",
+                  batches);
         break;
     case OP_SCHEDULE_BARRIER: emit_line(e, "tl::schedule_barrier();"); break;
     case OP_COMMIT_COPIES: emit_line(e, "tl::commit_copies(%s);", batches); break;

@@ -141,7 +141,7 @@ struct Program {
     VEC(KernelSyntax *) kernels;
     VEC(Function *) functions;
     VEC(const Stmt *) constants; // an imported file's come before the importer's
-    const char *library_prefix; // of the paths of the library's files, or NULL
+    const char *library_prefix;  // of the paths of the library's files, or NULL
 };
 
 bool is_in_library(const Program *program, Span span);

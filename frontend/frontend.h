@@ -13,7 +13,7 @@ typedef struct {
     const char *bytes; // the file's raw content, or NULL to read `path`
     size_t length;
     const char *const *import_dirs;    // for an import that is not beside the file that names it
-    const char *library_dir; // the one of those that holds the kernel library, or NULL
+    const char *library_dir;           // the one of those that holds the kernel library, or NULL
     const char *const *function_files; // imported after the file itself
     const Source *bundle; // raw files up to a NULL path, which stand in for the file system
 } ProgramInput;

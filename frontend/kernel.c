@@ -19,7 +19,8 @@ static void check_globals(Checker *c) {
     const Program *program = c->program;
     for (int i = 0; i < program->functions.count; i++) {
         const Function *function = program->functions.items[i];
-        define_global(c, function->symbol, function->span, (Value){.kind = VALUE_FUNCTION, .function = function});
+        define_global(c, function->symbol, function->span,
+                      (Value){.kind = VALUE_FUNCTION, .function = function});
     }
     Block *body = c->b.block, unused = {0};
     c->b.block = &unused;

@@ -163,7 +163,8 @@ static const Source *read_program(const Loader *loader) {
 
 const Program *frontend_load(Arena *arena, Diagnostics *diags, const ProgramInput *input) {
     Program *program = NEW(arena, Program);
-    if (input->library_dir) program->library_prefix = arena_printf(arena, "%s/", input->library_dir);
+    if (input->library_dir)
+        program->library_prefix = arena_printf(arena, "%s/", input->library_dir);
     Loader loader = {.arena = arena, .diags = diags, .input = input, .program = program};
     const Source *source = read_program(&loader);
     if (!source) return NULL;

@@ -35,7 +35,8 @@ void define_global(Checker *c, const Symbol *symbol, Span span, Value value) {
 }
 
 Value lookup_global(Checker *c, const Symbol *symbol) {
-    if (c->globals[symbol->id].kind != VALUE_UNSET && !is_in_library(c->program, c->b.span)) return c->globals[symbol->id];
+    if (c->globals[symbol->id].kind != VALUE_UNSET && !is_in_library(c->program, c->b.span))
+        return c->globals[symbol->id];
     Value *global = &c->library_globals[symbol->id];
     if (global->kind == VALUE_UNSET) *global = builtin_named(c, symbol->text);
     return *global;

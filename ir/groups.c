@@ -57,7 +57,8 @@ int matrix_row_bytes(const Memory *buffer) {
 
 static bool reads_whole_matrix(const Op *load) {
     const Memory *buffer = op_memory(load);
-    if (buffer->type.rank != 2 || load->args[ACCESS_GUARD] || load->args[ACCESS_VALUE]) return false;
+    if (buffer->type.rank != 2 || load->args[ACCESS_GUARD] || load->args[ACCESS_VALUE])
+        return false;
     for (int axis = 0; axis < 2; axis++) {
         int along = op_indexing(load)->tile_axis[axis];
         if (along == NO_AXIS || load->type.shape[along] != buffer->type.shape[axis] ||

@@ -99,9 +99,9 @@ typedef struct {
     VEC(Remark) remarks;
     const Target *target;
     bool fast_variant, fast_math;
-    bool few_workgroups; // the launch would leave SIMDs idle, so a workgroup should use all of its
-                         // own
-    bool wgp_mode;       // infer-layouts may not choose CU mode
+    bool few_workgroups;  // the launch would leave SIMDs idle, so a workgroup should use all of its
+                          // own
+    bool wgp_mode;        // infer-layouts may not choose CU mode
     bool plain_arguments; // a launch can give it no maps of tensors
     int withheld_registers; // the passes plan as if each thread had that many fewer
     int lds_bytes;

@@ -26,9 +26,18 @@ enum {
 };
 
 // A row's list is padded to MAX_ATTRIBUTES with these.
-enum { ATTRIBUTE_ = ATTRIBUTE_COUNT, ATTRIBUTE_PAD_1, ATTRIBUTE_PAD_2, ATTRIBUTE_PAD_3, ATTRIBUTE_PAD_4 };
-#define FIRST_SLOTS(a, b, c, d, e, ...)                                                               \
-    { [ATTRIBUTE_##a] = 1, [ATTRIBUTE_##b] = 2, [ATTRIBUTE_##c] = 3, [ATTRIBUTE_##d] = 4, [ATTRIBUTE_##e] = 5 }
+enum {
+    ATTRIBUTE_ = ATTRIBUTE_COUNT,
+    ATTRIBUTE_PAD_1,
+    ATTRIBUTE_PAD_2,
+    ATTRIBUTE_PAD_3,
+    ATTRIBUTE_PAD_4
+};
+#define FIRST_SLOTS(a, b, c, d, e, ...)                                                            \
+    {                                                                                              \
+        [ATTRIBUTE_##a] = 1, [ATTRIBUTE_##b] = 2, [ATTRIBUTE_##c] = 3, [ATTRIBUTE_##d] = 4,        \
+        [ATTRIBUTE_##e] = 5                                                                        \
+    }
 #define SLOTS(...) FIRST_SLOTS(__VA_ARGS__, PAD_1, PAD_2, PAD_3, PAD_4, )
 
 const OpcodeInfo opcode_info[OP_COUNT] = {

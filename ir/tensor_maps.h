@@ -1,5 +1,5 @@
-// Bulk copies, in which one thread has the chip fill a whole band of a matrix in LDS. The chip needs
-// a map of the tensor for that, which the launch makes and passes as an argument.
+// Bulk copies, in which one thread has the chip fill a whole band of a matrix in LDS. The chip
+// needs a map of the tensor for that, which the launch makes and passes as an argument.
 #ifndef TILEC_IR_TENSOR_MAPS_H
 #define TILEC_IR_TENSOR_MAPS_H
 
@@ -11,7 +11,7 @@ enum {
     MAX_MAPPED_ROWS = 256,
     TENSOR_MAP_BYTES = 128,
     TENSOR_MAP_ALIGNMENT = 64,
-    BATCHES_IN_FLIGHT = 8,                  // of bulk copies, with those that are being read
+    BATCHES_IN_FLIGHT = 8,                    // of bulk copies, with those that are being read
     BATCH_RING_BYTES = 8 * BATCHES_IN_FLIGHT, // count their bytes, at the end of the kernel's LDS
 };
 

@@ -47,7 +47,7 @@ static bool may_lack_operand(const Op *op, int i) {
     if (op_memory(op) && !op_indexing(op))
         return i != TRANSFER_OFFSETS && (i != COPY_OFFSETS || op->code != OP_COPY);
     return op_indexing(op) || op->code == OP_PRINT || op->code == OP_AWAIT ||
- ((op->code == OP_PRODUCT || op->code == OP_GROUP_MMA) && i == 2) ||
+           ((op->code == OP_PRODUCT || op->code == OP_GROUP_MMA) && i == 2) ||
            (op->code == OP_LOG_RECORDS && i == LOG_MASKS);
 }
 

@@ -52,13 +52,13 @@ const char *group_op_flaw(const Kernel *kernel, const Op *op) {
 typedef struct {
     const Op *product;
     bool awaited, overtaken; // the latter by a barrier
-    bool is_old; // from an earlier iteration, whose version of a buffer is free again
+    bool is_old;             // from an earlier iteration, whose version of a buffer is free again
 } Running;
 
 typedef struct {
     Arena *arena;
     Order order;
-    bool *is_token; // by id
+    bool *is_token;   // by id
     VEC(Running) all; // the oldest first
 } Tracker;
 
@@ -73,7 +73,8 @@ static bool overwrites_operand(const Tracker *t, const Op *write) {
             const Op *operand = t->all.items[i].product->args[side];
             if (operand->code != OP_MATRIX) continue;
             const Memory *read = op_memory(operand), *written = op_memory(write);
-            bool is_other_version = read == written && read->versions > 1 && !t->all.items[i].is_old;
+            bool is_other_version =
+                read == written && read->versions > 1 && !t->all.items[i].is_old;
             if (!is_other_version && overlap(read, written)) return true;
         }
     return false;
@@ -91,7 +92,8 @@ static void pass_barrier(Tracker *t) {
 // With NULL, any product.
 static bool is_running(const Tracker *t, const Op *product) {
     for (int i = 0; i < t->all.count; i++)
-        if (!t->all.items[i].awaited && (!product || t->all.items[i].product == product)) return true;
+        if (!t->all.items[i].awaited && (!product || t->all.items[i].product == product))
+            return true;
     return false;
 }
 
@@ -108,7 +110,8 @@ static const char *check_uses(Tracker *t, const Op *op) {
         if (!op->args[i] || !t->is_token[op->args[i]->id]) continue;
         const Op *parent = place_of(&t->order, op)->parent;
         if (op->code == OP_YIELD && op_is_loop(parent))
-            t->is_token[parent->carried.items[i]->id] = t->is_token[parent->results.items[i]->id] = true;
+            t->is_token[parent->carried.items[i]->id] = t->is_token[parent->results.items[i]->id] =
+                true;
         else if (op->code != OP_AWAIT && (op->code != OP_GROUP_MMA || i != 2))
             return "uses sums that were not awaited";
     }
@@ -135,7 +138,8 @@ static bool has_control(const Block *block) {
     return false;
 }
 
-// Only a plain loop may leave products running. Its second iteration then stands for all later ones.
+// Only a plain loop may leave products running. Its second iteration then stands for all later
+// ones.
 static Flaw track_block(Tracker *t, const Block *block) {
     FOR_EACH_OP (op, block) {
         const char *text = check_uses(t, op);

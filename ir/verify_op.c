@@ -1,7 +1,7 @@
 #include "ir/verify_op.h"
 
-#include "ir/verify_groups.h"
 #include "ir/fragments.h"
+#include "ir/verify_groups.h"
 #include "support/basics.h"
 
 static bool is_scalar(const Op *op, Elem elem) {
@@ -301,7 +301,9 @@ static const char *check_memory(const Kernel *kernel, IrStage stage, const Op *o
 static const char *check_type(const Kernel *kernel, IrStage stage, const Op *op) {
     bool counts = op->code == OP_FOR || op->code == OP_FIRST_STAGE || op->code == OP_NEXT_STAGE;
     if (counts) return is_scalar(op, ELEM_I32) ? NULL : "must give a scalar i32";
-    bool fetches = op->code == OP_UPDATE || op->code == OP_GROUP_MMA || (op->code == OP_AWAIT && op->args[0]) || (op->code == OP_ATOMIC && op->type.elem);
+    bool fetches = op->code == OP_UPDATE || op->code == OP_GROUP_MMA ||
+                   (op->code == OP_AWAIT && op->args[0]) ||
+                   (op->code == OP_ATOMIC && op->type.elem);
     if (op_has(op, TRAIT_EFFECT) && !fetches)
         return op->type.elem == ELEM_NONE ? NULL : "gives no value";
     REQUIRE(op->type.elem != ELEM_NONE, "has no type");
@@ -320,7 +322,8 @@ static const char *check_meaning(const Kernel *kernel, IrStage stage, const Op *
         return elements_fit(op) ? NULL : "wrong element types";
     }
     if (op_declares(op, ATTRIBUTE_INDEXING)) return check_access(kernel, stage, op);
-    if (op->code == OP_MATRIX || op->code == OP_BULK_COPY || op->code == OP_GROUP_MMA || op->code == OP_AWAIT)
+    if (op->code == OP_MATRIX || op->code == OP_BULK_COPY || op->code == OP_GROUP_MMA ||
+        op->code == OP_AWAIT)
         return group_op_flaw(kernel, op);
     if (op_declares(op, ATTRIBUTE_MEMORY)) return check_transfer(op);
     if (op_has(op, TRAIT_VIEW)) return check_shape_change(kernel->arena, op);

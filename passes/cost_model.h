@@ -11,7 +11,7 @@ typedef struct {
     double transcendental, software_function, division, random, fp8_conversion, lane_exchange;
     double group_instruction; // for 16 by 16 sums and one step along k
     double group_latency;     // from a group's last instruction to its sums
-    double multiply_add; // of a product that no instruction does
+    double multiply_add;      // of a product that no instruction does
 
     double lds_byte;          // cycles for each byte of a lane's vector, at two SIMDs to an LDS
     double lds_narrow_access; // for less than a register, with its packing

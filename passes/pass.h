@@ -9,8 +9,8 @@ typedef bool Pass(Kernel *kernel, Diagnostics *diags);
 Pass expand_operations, remove_bounds_checks, simplify, canonicalize_operations, hoist_invariants,
     fuse_products, cut_products, expand_products, infer_layouts, fold_scales, optimise_recurrences,
     narrow_relayouts, fuse_dots, fuse_multiplies, split_loops, separate_runs, stage_buffers,
-    speculate_loads, pipeline_loops, allocate_lds, choose_bulk_copies, place_barriers, lower_to_threads,
-    pack_arithmetic, overlap_products, rotate_loops, spread_copies;
+    speculate_loads, pipeline_loops, allocate_lds, choose_bulk_copies, place_barriers,
+    lower_to_threads, pack_arithmetic, overlap_products, rotate_loops, spread_copies;
 
 // ---- What passes borrow from each other
 // Also drops carried values and buffers that nothing reads.

@@ -106,8 +106,8 @@ static void anchor_product(const Assigner *a, const Op *op, const ProductPlan *p
     for (int side = 0; side < 2; side++) {
         node->operands[side] = layouts[side];
         bool needs_lds = side != arrangement.lane_axis && suits_groups(a->kernel, op, arrangement);
-        node->resident[side] =
-            (plan->resident[side] || needs_lds) && loop && !order_inside(a->order, op->args[side], loop);
+        node->resident[side] = (plan->resident[side] || needs_lds) && loop &&
+                               !order_inside(a->order, op->args[side], loop);
     }
     node->anchor = layouts[2];
     node->arrangement = arrangement;

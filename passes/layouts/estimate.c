@@ -66,7 +66,8 @@ static double group_product_cycles(Estimator *e, const Op *op) {
 // Of a wave's reads of an operand, the share that it is spared: a group reads its columns together.
 static double share_read_together(const Estimator *e, const Op *operand) {
     const Op *user = place_of(&e->order, operand)->user;
-    if (!is_group_product(e->kernel, user) || user->args[1 - op_lane_axis(user)] != operand) return 0;
+    if (!is_group_product(e->kernel, user) || user->args[1 - op_lane_axis(user)] != operand)
+        return 0;
     int along = op_lane_axis(user);
     int repeats = user->type.shape[along] / MATRIX_SIDE / arrangement_of(user).waves[along];
     return 1 - (double)repeats / GROUP_WAVES;
@@ -124,7 +125,8 @@ static Cycles relayout_cycles(Estimator *e, const Op *op) {
     bool early = op_resident(op) || !e->values[source->id].computed;
     double cycles = staging_cost(e->family, source->type, op->type.layout);
     // What is resident is written once, before the loop.
-    double reading = fmin(lds_read_cost(e->family, op->type, 0), lds_read_cost(e->family, op->type, 1));
+    double reading =
+        fmin(lds_read_cost(e->family, op->type, 0), lds_read_cost(e->family, op->type, 1));
     if (op_resident(op) || arrives_in_bulk(e, source)) cycles = reading;
     cycles -= share_read_together(e, op) * reading;
     if (!early) return (Cycles){.lds = cycles, .waiting = e->costs->barrier};

@@ -45,7 +45,8 @@ static int bytes_of(const Memory *buffer) {
 
 // A group swizzles whole addresses, not offsets within the buffer.
 static int alignment_of(const Memory *buffer) {
-    return max_int(SWIZZLED_ROWS * matrix_row_bytes(buffer), bytes_of(buffer) < LINE_BYTES ? 16 : LINE_BYTES);
+    return max_int(SWIZZLED_ROWS * matrix_row_bytes(buffer),
+                   bytes_of(buffer) < LINE_BYTES ? 16 : LINE_BYTES);
 }
 
 static void extend(Interval *time, int first, int last) {

@@ -98,7 +98,8 @@ static bool advances(const Order *order, const Op *op) {
 static bool touch_of(const Placer *p, const Op *op, Touch *touch) {
     if (!op_indexing(op)) return false;
     const Memory *memory = op_memory(op);
-    *touch = (Touch){memory, op->code, op_lead(op), advances(&p->order, op) ? op : NULL, op_bulk(op)};
+    *touch =
+        (Touch){memory, op->code, op_lead(op), advances(&p->order, op) ? op : NULL, op_bulk(op)};
     return memory->argument < 0 || p->kernel->arguments.items[memory->argument].mode != ARGUMENT_IN;
 }
 

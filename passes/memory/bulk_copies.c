@@ -33,7 +33,8 @@ static bool fills_whole_buffer(const Op *store) {
 int bulk_row_axis(const Kernel *kernel, const Op *store) {
     const Memory *buffer = op_memory(store);
     const Op *load = store->args[ACCESS_VALUE];
-    if (!op_async(store) || elem_bytes(buffer->type.elem) > 2 || !matrix_row_bytes(buffer) || !fills_whole_buffer(store) ||
+    if (!op_async(store) || elem_bytes(buffer->type.elem) > 2 || !matrix_row_bytes(buffer) ||
+        !fills_whole_buffer(store) ||
         copy_length(kernel, store) * elem_bytes(buffer->type.elem) != VECTOR_BYTES ||
         buffer->versions >= BATCHES_IN_FLIGHT - 1 || op_indexing(load)->rank > MAX_MAPPED_RANK)
         return NO_AXIS;
@@ -63,8 +64,10 @@ static Op *visit(Builder *b, Op *op, void *context) {
 
 static bool has_room(const Kernel *kernel) {
     int bytes = (MAX_TENSOR_MAPS + 1) * TENSOR_MAP_BYTES + 4 * kernel->sizes.count;
-    for (int i = 0; i < kernel->arguments.count; i++) bytes += 8 + 8 * kernel->arguments.items[i].rank;
-    return bytes <= MOST_ARGUMENT_BYTES && kernel->lds_bytes + BATCH_RING_BYTES <= kernel->target->lds_bytes;
+    for (int i = 0; i < kernel->arguments.count; i++)
+        bytes += 8 + 8 * kernel->arguments.items[i].rank;
+    return bytes <= MOST_ARGUMENT_BYTES &&
+           kernel->lds_bytes + BATCH_RING_BYTES <= kernel->target->lds_bytes;
 }
 
 bool choose_bulk_copies(Kernel *kernel, Diagnostics *diags) {
@@ -81,8 +84,9 @@ bool choose_bulk_copies(Kernel *kernel, Diagnostics *diags) {
     FOR_EACH_OP (op, &order.ops) {
         if (!op_async(op)) continue;
         int axis = bulk_row_axis(kernel, op), tensor = op_memory(op->args[ACCESS_VALUE])->argument;
-        op_set_bulk(op, axis != NO_AXIS &&
-                            tensor_map_place(&maps, tensor_map_into(op_memory(op), tensor, axis)) >= 0);
+        op_set_bulk(op,
+                    axis != NO_AXIS &&
+                        tensor_map_place(&maps, tensor_map_into(op_memory(op), tensor, axis)) >= 0);
         Kinds *own = &kinds[op_memory(op)->pipeline];
         *(op_bulk(op) ? &own->bulk : &own->plain) = true;
     }

@@ -230,7 +230,8 @@ static void consider_shifts(Choice *choice, Type type, const SharedLayout *plain
 }
 
 // The rows that suit every group that can read the buffer; 0 if there is none.
-static int rows_for_groups(const Kernel *kernel, const Order *order, const Block *accesses, int inner) {
+static int rows_for_groups(const Kernel *kernel, const Order *order, const Block *accesses,
+                           int inner) {
     int shortest = 0;
     FOR_EACH_OP (op, accesses) {
         const Op *user = op->code == OP_LOAD ? place_of(order, op)->user : NULL;
@@ -241,8 +242,8 @@ static int rows_for_groups(const Kernel *kernel, const Order *order, const Block
     return shortest;
 }
 
-static SharedLayout best_layout(const Kernel *kernel, const Order *order, const Memory *buffer, Block *accesses,
-                                bool tight) {
+static SharedLayout best_layout(const Kernel *kernel, const Order *order, const Memory *buffer,
+                                Block *accesses, bool tight) {
     Type type = buffer->type;
     if (type.rank == 0) return (SharedLayout){.bytes = VECTOR_BYTES};
     if (buffer->pad >= 0 || buffer->swizzle >= 0) return authors_layout(buffer);

@@ -199,7 +199,8 @@ static Op *lower_op(Lowerer *l, const Op *op) {
     case OP_ACROSS_LANES:
         return combine_lanes(b, first, op_combiner(op), (unsigned)op_lane_mask(op));
     case OP_ANY_IN_WAVE: return any_in_wave(b, first);
-    case OP_PRODUCT: return lowers_to_group(l, op) ? lower_group_product(l, op) : lower_product(l, op);
+    case OP_PRODUCT:
+        return lowers_to_group(l, op) ? lower_group_product(l, op) : lower_product(l, op);
     case OP_MUL: {
         // Only in a branch, where the copies take their registers briefly.
         const Place *place = place_of(&l->order, op);

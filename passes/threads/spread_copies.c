@@ -34,7 +34,8 @@ static bool is_step(const Op *op) {
 
 // A group's product runs by itself, so all of the copies start right after it.
 static bool reaches_group_product(const Block *block, int at) {
-    while (at < block->count && !ends_the_wait(block->items[at]) && !is_step(block->items[at])) at++;
+    while (at < block->count && !ends_the_wait(block->items[at]) && !is_step(block->items[at]))
+        at++;
     return at < block->count && block->items[at]->code == OP_GROUP_MMA;
 }
 

@@ -155,7 +155,8 @@ CacheKey config_key(const tilec_kernel *kernel, const char *kind, const Config *
     const Defines *defines = &config->defines;
     CacheKey key = start_key(kernel, kind);
     key_mix(&key, &config->restraint, sizeof config->restraint);
-    int counts[] = {program_source_count(kernel->program), defines->count, kernel->fast_math, needs_plain_arguments(kernel)};
+    int counts[] = {program_source_count(kernel->program), defines->count, kernel->fast_math,
+                    needs_plain_arguments(kernel)};
     key_mix(&key, counts, sizeof counts);
     key_mix(&key, &kernel->unaligned, sizeof kernel->unaligned);
     for (int i = 0; i < counts[0]; i++) {

@@ -12,7 +12,7 @@ typedef struct {
     int threads;
     uint32_t dynamic_lds[VARIANT_COUNT]; // 0 where the code object declares its own
     int spare_registers;                 // estimated, of the first variant
-    TensorMaps maps; // that the fast variant takes
+    TensorMaps maps;                     // that the fast variant takes
     FastFacts fast[MAX_ARGUMENTS];       // if the fast variant is among those translated
 } Plan;
 

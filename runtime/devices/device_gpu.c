@@ -234,7 +234,8 @@ static tilec_error *launch(tilec_device *device, DeviceCode code, const DeviceLa
                      &bytes, ((const Driver *)device->driver)->kind->last_launch_parameter};
     const uint32_t *grid = request->grid, *block = request->block;
     RETURN_CALL(launch, code.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                request->dynamic_lds, stream, request->fields, bytes && !request->fields ? extra : NULL);
+                request->dynamic_lds, stream, request->fields,
+                bytes && !request->fields ? extra : NULL);
 }
 
 static const DeviceOps gpu_ops = {

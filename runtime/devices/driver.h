@@ -32,7 +32,7 @@ struct DriverKind {
     int (*stream_create)(const Driver *, tilec_stream *);
     int (*event_create)(const Driver *, tilec_event *);
     int (*reserve_lds)(const Driver *, void *function, uint32_t bytes); // NULL if there is no need
-    int (*map_tensor)(const Driver *, const MappedTensor *, void *map);  // likewise
+    int (*map_tensor)(const Driver *, const MappedTensor *, void *map); // likewise
 };
 
 // Only its own kind's entry points are loaded.
@@ -72,14 +72,14 @@ void driver_leave(const Driver *driver, void *previous);
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
     X(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 9)                                       \
     X(CU_SHAREDMEM_CARVEOUT_MAX_SHARED, 100)                                                       \
-    X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0) \
-    X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1) \
-    X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0) \
-    X(CU_TENSOR_MAP_SWIZZLE_32B, 1) \
-    X(CU_TENSOR_MAP_SWIZZLE_64B, 2) \
-    X(CU_TENSOR_MAP_SWIZZLE_128B, 3) \
-    X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2) \
-    X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0) \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                            \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                           \
+    X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                                            \
+    X(CU_TENSOR_MAP_SWIZZLE_32B, 1)                                                                \
+    X(CU_TENSOR_MAP_SWIZZLE_64B, 2)                                                                \
+    X(CU_TENSOR_MAP_SWIZZLE_128B, 3)                                                               \
+    X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                                       \
+    X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                                                        \
     X(CU_STREAM_DEFAULT, 0)                                                                        \
     X(CU_EVENT_DEFAULT, 0)
 

@@ -28,7 +28,8 @@ static tilec_error *start(Driver *cuda) {
 static bool can_run(const Target *target, int capability, int lds_bytes) {
     int needed = chip_capability(target->name);
     return target_platform(target) == PLATFORM_CUDA &&
-           (target->family->has_groups ? needed == capability : needed <= capability) && target->lds_bytes <= lds_bytes;
+           (target->family->has_groups ? needed == capability : needed <= capability) &&
+           target->lds_bytes <= lds_bytes;
 }
 
 static const Target *newest_that_runs(int capability, int lds_bytes) {
@@ -64,7 +65,8 @@ static tilec_error *attach(Driver *cuda, int index, tilec_device *device) {
     TRY(CALL(cuDevicePrimaryCtxRetain, &cuda->context, gpu));
     TRY(CALL(cuCtxGetId, cuda->context, &cuda->context_id));
     device->target = target;
-    snprintf(device->chip, sizeof device->chip, "sm_%d%s", capability, target->family->has_groups ? "a" : "");
+    snprintf(device->chip, sizeof device->chip, "sm_%d%s", capability,
+             target->family->has_groups ? "a" : "");
     return NULL;
 }
 

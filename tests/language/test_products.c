@@ -104,6 +104,42 @@ START_TEST(all_four_transposes) {
     check_product(_i % CHIPS, 32, 64, 48, _i / CHIPS, 64);
 }
 
+// Tiles that groups of waves take from bulk copies, where a chip has both. The edges are ragged.
+START_TEST(pipelined_tiles_of_whole_groups) {
+    enum { M = 144, N = 80, K = 208 };
+    static const struct {
+        Elem elem;
+        bool turn_a, turn_b;
+        const char *tile;
+    } cases[] = {{ELEM_F16, false, true, "BM = 128, BN = 64, BK = 64, S = 3, T = 256"},
+                 {ELEM_F16, true, false, "BM = 64, BN = 48, BK = 32, S = 2, T = 128"},
+                 {ELEM_BF16, false, false, "BM = 128, BN = 64, BK = 16, S = 4, T = 128"},
+                 {ELEM_I8, false, true, "BM = 64, BN = 64, BK = 128, S = 2, T = 128"},
+                 {ELEM_E4M3, false, true, "BM = 64, BN = 32, BK = 64, S = 3, T = 128"}};
+    Elem elem = cases[_i].elem;
+    bool turn_a = cases[_i].turn_a, turn_b = cases[_i].turn_b;
+    Tensor *a = operand(elem, turn_a ? K : M, turn_a ? M : K, 1, 5);
+    Tensor *b = operand(elem, turn_b ? N : K, turn_b ? K : N, 1, 6);
+    Tensor *c = tensor_new(elem_is_float(elem) ? ELEM_F32 : ELEM_I32, SHAPE(M, N));
+    const char *source = test_format(
+        "kernel k<DT = %s, %s>(a: DT[%s], b: DT[%s], out c: %s[M, N])\n"
+        "grid(m: cdiv(M, BM), n: cdiv(N, BN)) threads(T) {\n"
+        "    let ST = c.type;\n"
+        "    var sum: ST[BM, BN] = 0;\n"
+        "    for i in 0 .. K step BK pipeline(S) {\n"
+        "        sum += a%s[m * BM +: BM, i +: BK] @ b%s[i +: BK, n * BN +: BN];\n"
+        "    }\n"
+        "    c[m * BM +: BM, n * BN +: BN] = sum;\n"
+        "}\n",
+        elem_name(elem), cases[_i].tile, turn_a ? "K, M" : "M, K", turn_b ? "N, K" : "K, N",
+        elem_name(c->elem), turn_a ? ".T" : "", turn_b ? ".T" : "");
+    launch(compile(machine_name(_i % CHIPS), source, "--fast-math"),
+           ARGUMENTS(TENSOR(a), TENSOR(b), TENSOR(c)));
+    const double *left = turn_a ? plain_transpose(tensor_values(a), K, M) : tensor_values(a);
+    const double *right = turn_b ? plain_transpose(tensor_values(b), N, K) : tensor_values(b);
+    assert_close(c, plain_product(left, right, M, K, N), 0);
+}
+
 // The simulator refuses a matrix instruction with lanes off, which the first shape invites.
 START_TEST(odd_shapes) {
     static const int shapes[][4] = {
@@ -146,6 +182,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("products");
     tcase_add_loop_test(tests, every_kind_of_operand, 0, COUNT(kinds) * MACHINES);
     tcase_add_loop_test(tests, all_four_transposes, 0, 4 * CHIPS);
+    tcase_add_loop_test(tests, pipelined_tiles_of_whole_groups, 0, 5);
     tcase_add_loop_test(tests, odd_shapes, 0, 4 * CHIPS);
     tcase_add_loop_test(tests, identity_keeps_every_position, 0, CHIPS);
     tcase_add_loop_test(tests, chained, 0, 4 * 2 * CHIPS);

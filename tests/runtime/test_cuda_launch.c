@@ -176,8 +176,8 @@ START_TEST(shared_memory_is_reserved_passed_and_recorded) {
     ck_assert_int_eq(strstr(json, "_general") != NULL, _i);
 
     assert_contains(replay("90", "", 0), "running on the GPU cuda:0");
-    assert_contains(replay("90", "--device sim", 1), "for sm_90a, which the device sim cannot run");
-    assert_contains(replay("86", "", 1), "cannot run code for sm_90a");
+    assert_contains(replay("90", "--device sim", 1), "for sm_90, which the device sim cannot run");
+    assert_contains(replay("86", "", 1), "cannot run code for sm_90");
     ck_assert_int_eq(
         test_shell("sed -i '0,/\"i32\"/s//\"i64\"/' %s", test_path("saved/launch.json")).status, 0);
     assert_contains(replay("90", "", 1), "argument 2 has 8 bytes");
