@@ -1,5 +1,6 @@
 #include "tests/gpu_device.h"
 
+#include "ir/tensor_maps.h"
 #include "runtime/launch/packet.h"
 #include "support/basics.h"
 #include "tests/harness.h"
@@ -97,23 +98,50 @@ static tilec_error *lend(tilec_device *device, Region *region) {
     return move(device, region, true);
 }
 
+static char *address_on_gpu(const Regions *regions, const char *pointer) {
+    for (const Region *region = regions->items; region < regions->items + regions->count; region++)
+        if (pointer >= region->start && pointer < region->end)
+            return region->on_gpu + (pointer - region->start);
+    return NULL;
+}
+
 static void point_at_gpu(Packet *packet, const Regions *regions) {
     for (size_t i = 0; i < packet->kernargs.field_count; i++) {
         if (packet->kernargs.fields[i].kind != FIELD_BUFFER) continue;
         uint32_t *field = &packet->kernargs.words[packet->kernargs.fields[i].word];
-        char *pointer, *moved = NULL;
+        char *pointer;
         memcpy((void *)&pointer, field, sizeof pointer);
-        for (const Region *region = regions->items; region < regions->items + regions->count;
-             region++)
-            if (pointer >= region->start && pointer < region->end)
-                moved = region->on_gpu + (pointer - region->start);
-        memcpy(field, (void *)&moved, sizeof moved);
+        pointer = address_on_gpu(regions, pointer);
+        memcpy(field, (void *)&pointer, sizeof pointer);
     }
+}
+
+// A tensor has no address on the GPU until the launch, so until then its map only points to it.
+static tilec_error *put_off_mapping(tilec_device *device, const MappedTensor *tensor, void *map) {
+    (void)device;
+    void *kept = memcpy(test_allocate(sizeof *tensor), tensor, sizeof *tensor);
+    memcpy(map, (void *)&kept, sizeof kept);
+    return NULL;
+}
+
+static tilec_error *map_on_gpu(tilec_device *device, Packet *packet, const Regions *regions) {
+    if (packet->map_count) packet_list_fields(packet);
+    for (int i = 1; i <= packet->map_count; i++) {
+        void *field = packet->fields[packet->kernargs.field_count - (size_t)i];
+        MappedTensor *tensor;
+        memcpy((void *)&tensor, field, sizeof(void *));
+        tensor->data = address_on_gpu(regions, tensor->data);
+        _Alignas(TENSOR_MAP_ALIGNMENT) char map[TENSOR_MAP_BYTES];
+        TRY(gpu->map_tensor(device, tensor, map));
+        memcpy(field, map, sizeof map);
+    }
+    return NULL;
 }
 
 static tilec_error *run(tilec_device *device, DeviceCode code, Packet *packet, Regions *regions) {
     for (int i = 0; i < regions->count; i++) TRY(lend(device, &regions->items[i]));
     point_at_gpu(packet, regions);
+    TRY(map_on_gpu(device, packet, regions));
     packet->launch.arguments = packet->kernargs.words;
     TRY(gpu->launch(device, code, &packet->launch, NULL));
     TRY(gpu->stream_wait(device, NULL));
@@ -151,6 +179,7 @@ tilec_error *gpu_device_open(tilec_device **device) {
         lending.allocate = simulator.ops->allocate;
         lending.release = simulator.ops->release;
         lending.copy = simulator.ops->copy;
+        lending.map_tensor = put_off_mapping;
         lending.launch = launch;
     }
     (*device)->ops = &lending;

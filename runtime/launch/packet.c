@@ -1,5 +1,7 @@
 #include "runtime/launch/packet.h"
 
+#include "ir/tensor_maps.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,7 +9,8 @@ void packet_start(Packet *packet) {
     packet->launch =
         (DeviceLaunch){.arguments = packet->kernargs.words, .buffers = packet->buffers};
     packet->kernargs.bytes = packet->kernargs.field_count = 0;
-    packet->overflowed = packet->has_structures = false;
+    packet->overflowed = false;
+    packet->map_count = 0;
 }
 
 void packet_add(Packet *packet, FieldKind kind, uint64_t bits) {
@@ -17,13 +20,20 @@ void packet_add(Packet *packet, FieldKind kind, uint64_t bits) {
     packet->launch.argument_bytes = packet->kernargs.bytes;
 }
 
-void packet_add_bytes(Packet *packet, const void *bytes, size_t count) {
+void packet_add_map(Packet *packet, const void *map) {
     Kernargs *kernargs = &packet->kernargs;
     kernargs_add(kernargs, FIELD_I64, 0);
     kernargs->bytes -= field_bytes(FIELD_I64);
-    memcpy((char *)kernargs->words + kernargs->bytes, bytes, count);
-    packet->launch.argument_bytes = kernargs->bytes += count;
-    packet->has_structures = true;
+    memcpy((char *)kernargs->words + kernargs->bytes, map, TENSOR_MAP_BYTES);
+    packet->launch.argument_bytes = kernargs->bytes += TENSOR_MAP_BYTES;
+    packet->map_count++;
+}
+
+void packet_list_fields(Packet *packet) {
+    Kernargs *kernargs = &packet->kernargs;
+    for (size_t i = 0; i < kernargs->field_count; i++)
+        packet->fields[i] = &kernargs->words[kernargs->fields[i].word];
+    packet->launch.fields = packet->fields;
 }
 
 static void list_buffer(Packet *packet, const char *name, const Tensor *tensor, Extent extent,
@@ -56,17 +66,6 @@ void packet_from_call(Packet *packet, const LaunchCall *call) {
                         signature->arguments[i].is_written);
 }
 
-static tilec_error *launch_by_fields(tilec_device *device, DeviceCode code, const Packet *packet,
-                                     tilec_stream stream) {
-    const Kernargs *kernargs = &packet->kernargs;
-    void *fields[KERNARG_BYTES / 4];
-    for (size_t i = 0; i < kernargs->field_count; i++)
-        fields[i] = (void *)&kernargs->words[kernargs->fields[i].word];
-    DeviceLaunch launch = packet->launch;
-    launch.fields = fields;
-    return device->ops->launch(device, code, &launch, stream);
-}
-
 // The simulator keeps to HIP's limits too, so that what runs in it also runs on a GPU.
 tilec_error *packet_launch(tilec_device *device, DeviceCode code, const Packet *packet,
                            tilec_stream stream) {
@@ -81,6 +80,5 @@ tilec_error *packet_launch(tilec_device *device, DeviceCode code, const Packet *
                              "the grid has %" PRIu32 " workgroups on axis %d, and the limit is "
                              "%" PRIu32,
                              launch->grid[axis], axis, most_workgroups(launch->block[0], axis));
-    if (packet->has_structures) return launch_by_fields(device, code, packet, stream);
     return device->ops->launch(device, code, launch, stream);
 }

@@ -13,13 +13,17 @@ typedef struct {
     Kernargs kernargs;
     SimBuffer buffers[PACKET_BUFFERS];
     const Tensor *tensors[PACKET_BUFFERS]; // what each buffer holds
-    bool overflowed, has_structures;
+    void *fields[KERNARG_BYTES / 4];
+    int map_count; // the last fields are maps of tensors
+    bool overflowed;
 } Packet;
 
 void packet_start(Packet *packet);
 void packet_add(Packet *packet, FieldKind kind, uint64_t bits);
-// Adds a structure, which the driver has to place by its own rules. There must be room.
-void packet_add_bytes(Packet *packet, const void *bytes, size_t count);
+// There must be room.
+void packet_add_map(Packet *packet, const void *map);
+// Has the driver place the arguments. Only it knows where it wants a map.
+void packet_list_fields(Packet *packet);
 // Adds a tensor's address, and lists its memory.
 void packet_add_buffer(Packet *packet, const char *name, const Tensor *tensor, Extent extent,
                        bool writable);

@@ -34,7 +34,8 @@ tilec_error *packet_add_maps(tilec_device *device, Packet *packet, const LaunchC
         _Alignas(TENSOR_MAP_ALIGNMENT) char map[TENSOR_MAP_BYTES];
         MappedTensor mapped = mapped_tensor(call, &maps->items[i]);
         TRY(device->ops->map_tensor(device, &mapped, map));
-        packet_add_bytes(packet, map, sizeof map);
+        packet_add_map(packet, map);
     }
+    if (maps->count) packet_list_fields(packet);
     return NULL;
 }
