@@ -12,7 +12,7 @@ from loopstat import analyse
 
 FLOORS = {"matmul": 0.90, "attention": 0.50}
 # With attention's defaults, one key tile takes this many WMMAs, and K and V this many bytes.
-WMMAS_PER_TILE = 2 * (128 // 16) * (32 // 16) * (64 // 16)
+WMMAS_PER_TILE = 2 * (64 // 16) * (32 // 16) * (64 // 16)
 KEY_AND_VALUE_BYTES = 2 * 32 * 64 * 2
 
 

@@ -55,6 +55,22 @@ static void define_function(Text *out, const Op *op, const char *name) {
     text_printf(out, "\"l\"(b), \"r\"(u32(adds)));\n}\n");
 }
 
+static bool changes_in(const Emitter *e, const Op *op, const Op *loop, bool *seen) {
+    if (op == loop) return true;
+    if (seen[op->id] || !order_inside(&e->order, op, loop)) return false;
+    seen[op->id] = true;
+    if (op->code == OP_CARRIED || op->code == OP_AWAIT || op_has(op, TRAIT_READS)) return true;
+    for (int i = 0; i < op->arg_count; i++)
+        if (op->args[i] && changes_in(e, op->args[i], loop, seen)) return true;
+    return false;
+}
+
+static bool reuses_registers(const Emitter *e, const Op *product) {
+    const Op *loop = place_of(&e->order, product)->loop;
+    return loop && !has_rows_in_lds(product) &&
+           !changes_in(e, product->args[1], loop, NEW_ARRAY(e->arena, bool, e->kernel->op_count));
+}
+
 void emit_group_product(Emitter *e, const Op *op) {
     const char *function = function_name(e->arena, op);
     if (!strstr(text_string(e->group_functions), arena_printf(e->arena, " %s(", function)))
@@ -63,6 +79,8 @@ void emit_group_product(Emitter *e, const Op *op) {
     const char *name = name_variable(e, op);
     int count = (int)type_elements(op->type), sums = group_columns(op) / 2, repeats = count / sums;
     emit_variable(e, op, name, op->args[2] ? value_at(e, op->args[2], "r") : NULL);
+    if (reuses_registers(e, op))
+        emit_line(e, "tl::keep_alive<%d>(%s);", (int)type_elements(op->args[1]->type), rows);
     emit_line(e, "tl::start_products<%d>(%s);", op->args[2] ? count : 0, name);
     emit_line(e, "EACH(r, %d) tl::%s(%s + %d * (r %% %d), %s + %d * r, %s[r / %d], %s);",
               repeats * (int)type_elements(op->args[0]->type), function, name, sums, repeats, rows,

@@ -16,6 +16,12 @@ template <int N, class T> DEVICE void keep_in_place(T *sums) {
         else asm volatile("" : "+r"(sums[i]) :: "memory");
     }
 }
+// If only products read an operand, ptxas 13.0 gives its registers to another product's, though the
+// next iteration needs it. So a store that never runs reads it too.
+template <int N> DEVICE void keep_alive(const u32 *x) {
+    if (blockDim.y > 1) EACH(i, N / 4)
+        asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" :: "r"(0), "r"(x[4 * i]), "r"(x[4 * i + 1]), "r"(x[4 * i + 2]), "r"(x[4 * i + 3]));
+}
 template <int N, class T> DEVICE void start_products(T *sums) {
     keep_in_place<N>(sums);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -29,9 +35,10 @@ DEVICE void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memor
 
 struct alignas(64) TensorMap { u64 opaque[16]; };
 
-// Each batch of copies counts its bytes on the next of eight mbarriers.
+// Each batch of copies counts its bytes on the next of eight mbarriers. Eight more count the waves
+// that have done with a buffer.
 struct Batches {
-    u32 ring, started, awaited;
+    u32 ring, started, awaited, released;
     bool copies; // this wave does
 };
 DEVICE bool is_elected() {
@@ -41,10 +48,11 @@ DEVICE bool is_elected() {
 }
 DEVICE Batches start_batches(u8 *ring) {
     u32 address = lds_address(ring, 0);
-    if (thread() == 0) EACH(i, 8) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" :: "r"(address + 8 * i) : "memory");
+    if (thread() == 0) EACH(i, 16)
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(address + 8 * i), "r"(i < 8 ? 1 : blockDim.x / 32) : "memory");
     publish();
     __syncthreads();
-    return {address, 0, 0, wave() == 0};
+    return {address, 0, 0, 0, wave() == 0};
 }
 // The positions come innermost first. What lies outside the tensor arrives as zeros.
 template <int Bytes, class... Positions>
@@ -63,24 +71,27 @@ DEVICE void bulk_copy(Batches &batches, u8 *buffer, i32 offset, const TensorMap 
     BULK_COPY(5, "%3, %4, %5, %6, %7");
 #undef BULK_COPY
 }
-DEVICE void commit_copies(Batches &batches) {
-    if (batches.copies && is_elected())
-        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(batches.ring + batches.started % 8 * 8) : "memory");
-    batches.started++;
+DEVICE void arrive(u32 ring, u32 turn) {
+    if (is_elected()) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(ring + turn % 8 * 8) : "memory");
 }
-DEVICE void wait_for_batch(Batches &batches, u32 batch) {
+DEVICE void wait_for(u32 ring, u32 turn) {
     asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}"
-                 :: "r"(batches.ring + batch % 8 * 8), "r"(batch / 8 % 2) : "memory");
+                 :: "r"(ring + turn % 8 * 8), "r"(turn / 8 % 2) : "memory");
+}
+DEVICE void commit_copies(Batches &batches) {
+    if (batches.copies) arrive(batches.ring, batches.started);
+    batches.started++;
 }
 // Batches may end in any order.
 template <int Left> DEVICE void wait_copies(Batches &batches) {
     _Pragma("unroll 1") for (; i32(batches.started - batches.awaited) > Left; batches.awaited++)
-        wait_for_batch(batches, batches.awaited);
+        wait_for(batches.ring, batches.awaited);
 }
 // Only the wave that copies has to wait for the others. They may be some batches ahead of it.
 DEVICE void copy_barrier(Batches &batches) {
-    u32 name = 1 + batches.started % 8;
-    if (batches.copies) asm volatile("bar.sync %0, %1;" :: "r"(name), "r"(blockDim.x) : "memory");
-    else asm volatile("bar.arrive %0, %1;" :: "r"(name), "r"(blockDim.x) : "memory");
+    __syncwarp();
+    arrive(batches.ring + 64, batches.released);
+    if (batches.copies) wait_for(batches.ring + 64, batches.released);
+    batches.released++;
 }
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { SWIZZLED_BYTES = 16, SWIZZLE_SHIFT = 3 };
+enum { SWIZZLED_BYTES = 16, SWIZZLE_SHIFT = 3, MOST_FP8_DEPTH = 128 };
 
 bool suits_groups(const Kernel *kernel, const Op *product, Arrangement arrangement) {
     const MatrixInstruction *instruction = op_instruction(product);
@@ -13,13 +13,13 @@ bool suits_groups(const Kernel *kernel, const Op *product, Arrangement arrangeme
     if (!kernel->target->family->has_groups || instruction->packed ||
         elem_bytes(instruction->sum) < 4)
         return false;
-    // A group keeps only about 14 bits of a sum of fp8 products.
-    if (elem_is_fp8(instruction->a) && !kernel->fast_math) return false;
+    // A group keeps only about 14 bits of a sum of fp8 products, and loses more with each step.
+    int depth = product->args[0]->type.shape[1];
+    if (elem_is_fp8(instruction->a) && (!kernel->fast_math || depth > MOST_FP8_DEPTH)) return false;
     const int *shape = product->type.shape, *waves = arrangement.waves;
     return waves[along] % GROUP_WAVES == 0 && shape[along] % (MATRIX_SIDE * waves[along]) == 0 &&
            shape[across] % (MATRIX_SIDE * waves[across]) == 0 &&
-           shape[across] / waves[across] <= MAX_GROUP_COLUMNS &&
-           product->args[0]->type.shape[1] % instruction->depth == 0;
+           shape[across] / waves[across] <= MAX_GROUP_COLUMNS && depth % instruction->depth == 0;
 }
 
 bool is_group_product(const Kernel *kernel, const Op *op) {

@@ -11,8 +11,8 @@ enum {
     MAX_MAPPED_ROWS = 256,
     TENSOR_MAP_BYTES = 128,
     TENSOR_MAP_ALIGNMENT = 64,
-    BATCHES_IN_FLIGHT = 8,                    // of bulk copies, with those that are being read
-    BATCH_RING_BYTES = 8 * BATCHES_IN_FLIGHT, // count their bytes, at the end of the kernel's LDS
+    BATCHES_IN_FLIGHT = 8,                     // of bulk copies, with those that are being read
+    BATCH_RING_BYTES = 16 * BATCHES_IN_FLIGHT, // two barriers each, at the end of the kernel's LDS
 };
 
 // A copy moves `rows` along `axis`, each of `row_bytes` along the tensor's last.

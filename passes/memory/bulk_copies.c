@@ -72,8 +72,8 @@ static bool has_room(const Kernel *kernel) {
 
 bool choose_bulk_copies(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
-    if (!kernel->target->family->copies_in_bulk || kernel->plain_arguments || !has_room(kernel))
-        return true;
+    bool takes_maps = !kernel->plain_arguments && !kernel->prints.count && has_room(kernel);
+    if (!kernel->target->family->copies_in_bulk || !takes_maps) return true;
     Order order = order_of(kernel);
     int pipelines = 0;
     FOR_EACH_OP (op, &order.ops) {

@@ -140,6 +140,33 @@ START_TEST(pipelined_tiles_of_whole_groups) {
     assert_close(c, plain_product(left, right, M, K, N), 0);
 }
 
+// Both products take a left operand of one size from registers, and the first is needed again.
+START_TEST(an_operand_outlives_its_iteration) {
+    enum { SIDE = 64, STEPS = 3, TILE = SIDE * SIDE };
+    Tensor *q = operand(ELEM_F16, SIDE, SIDE, 1, 7);
+    Tensor *k = operand(ELEM_F16, STEPS * SIDE, SIDE, 1, 8);
+    Tensor *o = tensor_new(ELEM_F32, SHAPE(SIDE, SIDE));
+    const char *source = "kernel k(q: f16[64, 64], k: f16[N, 64], out o: f32[64, 64])\n"
+                         "grid(g: 1) threads(128) {\n"
+                         "    let x = q[:, :];\n"
+                         "    var sum: f32[64, 64] = 0;\n"
+                         "    for n in 0 .. N / 64 pipeline(2) {\n"
+                         "        let y = k[n * 64 +: 64];\n"
+                         "        sum += f16(x @ y) @ y;\n"
+                         "    }\n"
+                         "    o = sum;\n"
+                         "}\n";
+    run_on(_i, source, NULL, ARGUMENTS(TENSOR(q), TENSOR(k), TENSOR(o)));
+    double *expected = doubles_new(TILE);
+    const double *y = tensor_values(k);
+    for (int step = 0; step < STEPS; step++, y += TILE) {
+        const double *first = plain_product(tensor_values(q), y, SIDE, SIDE, SIDE);
+        const double *second = plain_product(first, y, SIDE, SIDE, SIDE);
+        for (int i = 0; i < TILE; i++) expected[i] = (step ? expected[i] : 0) + second[i];
+    }
+    assert_close(o, expected, 0);
+}
+
 // The simulator refuses a matrix instruction with lanes off, which the first shape invites.
 START_TEST(odd_shapes) {
     static const int shapes[][4] = {
@@ -183,6 +210,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, every_kind_of_operand, 0, COUNT(kinds) * MACHINES);
     tcase_add_loop_test(tests, all_four_transposes, 0, 4 * CHIPS);
     tcase_add_loop_test(tests, pipelined_tiles_of_whole_groups, 0, 5);
+    tcase_add_loop_test(tests, an_operand_outlives_its_iteration, 0, CHIPS);
     tcase_add_loop_test(tests, odd_shapes, 0, 4 * CHIPS);
     tcase_add_loop_test(tests, identity_keeps_every_position, 0, CHIPS);
     tcase_add_loop_test(tests, chained, 0, 4 * 2 * CHIPS);
