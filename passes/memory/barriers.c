@@ -15,7 +15,7 @@ typedef struct {
     int lead; // which version, counted from the current one
     // If it is a store that touches other positions on each iteration of its loop, that store.
     const Op *advancing;
-    bool is_bulk; // only bulk copies write, which other asynchronous units see by themselves
+    bool is_ordered; // with the asynchronous units, so that no barrier has to publish it
 } Touch;
 
 // The accesses since the last barrier.
@@ -43,7 +43,7 @@ static bool add_touch(const Placer *p, Pending *pending, Touch touch) {
     for (int i = 0; i < pending->count; i++) {
         Touch *old = &pending->items[i];
         if (old->memory != touch.memory || old->code != touch.code || old->lead != touch.lead ||
-            old->is_bulk != touch.is_bulk)
+            old->is_ordered != touch.is_ordered)
             continue;
         bool widens = old->advancing && old->advancing != touch.advancing;
         if (widens) old->advancing = NULL;
@@ -95,11 +95,18 @@ static bool advances(const Order *order, const Op *op) {
     return false;
 }
 
+// Any other read may still be on its way at a barrier, and a bulk copy could overtake it.
+static bool ends_with_its_product(const Order *order, const Op *access) {
+    const Place *place = place_of(order, access);
+    return access->code == OP_LOAD && place->user && place->user->code == OP_PRODUCT &&
+           place_of(order, place->user)->block == place->block;
+}
+
 static bool touch_of(const Placer *p, const Op *op, Touch *touch) {
     if (!op_indexing(op)) return false;
     const Memory *memory = op_memory(op);
-    *touch =
-        (Touch){memory, op->code, op_lead(op), advances(&p->order, op) ? op : NULL, op_bulk(op)};
+    *touch = (Touch){memory, op->code, op_lead(op), advances(&p->order, op) ? op : NULL,
+                     op_bulk(op) || ends_with_its_product(&p->order, op)};
     return memory->argument < 0 || p->kernel->arguments.items[memory->argument].mode != ARGUMENT_IN;
 }
 
@@ -124,8 +131,7 @@ static bool lies_on_a_matrix(const Kernel *kernel, Touch touch) {
 static void note_publishing(const Placer *p, const Op *op, const Pending *pending) {
     for (int i = 0; p->kernel->target->family->has_groups && i < pending->count; i++) {
         Touch touch = pending->items[i];
-        p->sites[op->id].publishes |=
-            touch.code != OP_LOAD && !touch.is_bulk && lies_on_a_matrix(p->kernel, touch);
+        p->sites[op->id].publishes |= !touch.is_ordered && lies_on_a_matrix(p->kernel, touch);
     }
 }
 

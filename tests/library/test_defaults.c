@@ -106,13 +106,13 @@ END_TEST
 // Both variants. `make test-nvrtc` runs this alone.
 START_TEST(compiles_for_nvidia) {
     if (!has_nvrtc()) return;
-    const char *target = _i % 2 ? "sm_90a" : "sm_80";
+    const char *target = _i % 2 ? "sm_90a" : "sm_80", *chip = _i % 2 ? "sm_90" : "sm_80";
     Bytes code;
     code.data = emit(compile_kernel(target, _i / 2, "--no-sanitize"), "hsaco", &code.size);
     Arena *arena = arena_new();
     Cubin cubin;
     ck_assert(cubin_read(arena, code, &cubin));
-    ck_assert_str_eq(cubin.chip, target);
+    ck_assert_str_eq(cubin.chip, chip);
     ck_assert_int_eq(cubin.kernels.count, 2);
     arena_free(arena);
 }

@@ -110,8 +110,8 @@ START_TEST(the_librarys_products_fit_their_rows) {
             test_format("--variant=fast --size=M=%d --size=N=4096 --size=K=4096", rows[i]);
         const char *ir = emit(compile(targets[_i / 2], path, options), "ir", NULL);
         bool fits = false;
-        for (int tile = rows[i] > 128 ? 128 : 16; tile <= min_int(rows[i], 256); tile *= 2)
-            for (int columns = 32; columns <= 256; columns *= 2)
+        for (int tile = rows[i] > 128 ? 128 : 16; tile <= min_int(rows[i], 128); tile *= 2)
+            for (int columns = 32; columns <= 128; columns *= 2)
                 fits |= strstr(ir, test_format("\"false\", \"%d\", \"%d\", ", tile, columns)) != 0;
         ck_assert_msg(fits, "%d rows on %s: %.400s", rows[i], targets[_i / 2], ir);
     }

@@ -80,7 +80,8 @@ START_TEST(maps_of_tensors_are_made_at_each_launch) {
         int maps;
     } cases[] = {{256, 2}, {100, 0}, {0, 0}};
     use_cuda_double("90");
-    tilec_kernel *kernel = compile_on(open_device_named("cuda", NULL), product, NULL);
+    tilec_kernel *kernel =
+        compile_on(open_device_named("cuda", OPTIONS("--target=sm_90a")), product, NULL);
     DLTensor a = tilec_tensor(NULL, (void *)0x10000, "f16", 2, (int64_t[]){64, cases[_i].depth});
     DLTensor c = tilec_tensor(NULL, (void *)0x90000, "f16", 2, (int64_t[]){64, 64});
     a.device = c.device = (DLDevice){kDLCUDA, 0};
