@@ -111,6 +111,7 @@ static Value *check_call_arguments(Checker *c, const Function *function, const E
     place = 0;
     for (const Expr *argument = call->right; argument; argument = argument->next, place++) {
         if (argument->kind == EXPR_LABELLED) place = find_label(argument, names, count);
+        if (!matched[place]) continue;
         values[place] = pass(c, matched[place], written >> place & 1, written != 0);
         checked &= !is_error(values[place]);
     }

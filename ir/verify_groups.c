@@ -98,7 +98,8 @@ static bool is_running(const Tracker *t, const Op *product) {
 }
 
 static const char *pass_await(Tracker *t, const Op *await) {
-    for (int i = 0; i < t->all.count - op_pending(await); i++) t->all.items[i].awaited = true;
+    for (int i = 0; i < t->all.count; i++)
+        t->all.items[i].awaited |= t->all.count - i > op_pending(await);
     const Op *token = await->args[0];
     if (!token) return NULL;
     bool runs = is_running(t, token->code == OP_GROUP_MMA ? token : NULL);

@@ -235,7 +235,7 @@ static int rows_for_groups(const Kernel *kernel, const Order *order, const Block
     int shortest = 0;
     FOR_EACH_OP (op, accesses) {
         const Op *user = op->code == OP_LOAD ? place_of(order, op)->user : NULL;
-        if (!is_group_product(kernel, user) || user->args[2] == op) continue;
+        if (!user || !is_group_product(kernel, user) || user->args[2] == op) continue;
         int row_bytes = longest_matrix_row(op, user, inner);
         if (row_bytes && (!shortest || row_bytes < shortest)) shortest = row_bytes;
     }

@@ -69,7 +69,7 @@ static int axis_read_along(const Kernel *kernel, const Op *op) {
         if (length >= longest) best = axis;
         longest = max_int(longest, length);
     }
-    return reads_transposed(op) ? transposed_axis(op->args[0], best) : best;
+    return reads_transposed(op) ? max_int(transposed_axis(op->args[0], best), 0) : best;
 }
 
 static void survey(Stager *s, const Kernel *kernel) {

@@ -82,7 +82,8 @@ static void spread_in(Kernel *kernel, Block *block) {
             build_append(&b, op);
         if (!waits || !is_step(op)) continue;
         int due = ceil_div(++batch.done * batch.copies.count, batch.steps);
-        while (batch.started < due) build_append(&b, batch.copies.items[batch.started++]);
+        while (batch.started < due && batch.started < batch.copies.count)
+            build_append(&b, batch.copies.items[batch.started++]);
     }
 }
 

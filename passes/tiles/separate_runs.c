@@ -41,7 +41,7 @@ static bool is_idle_otherwise(const Op *loop, const Op *branch) {
     if (branch->otherwise.count > (idle != NULL)) return false;
     for (int i = 0; i < loop->carried.count; i++) {
         const Op *value = next->args[i];
-        for (int r = 0; r < branch->results.count; r++)
+        for (int r = 0; idle && r < branch->results.count; r++)
             if (next->args[i] == branch->results.items[r]) value = idle->args[r];
         if (value != loop->carried.items[i]) return false;
     }
