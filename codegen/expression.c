@@ -166,7 +166,8 @@ static const char *parts_of(Emitter *e, const Op *op, const char *index) {
 }
 
 static const char *repacked(Emitter *e, const Op *op, const char *index) {
-    if (op->args[0]->type.elem != ELEM_U32) return call(e, "tl::pack", parts_of(e, op, index));
+    if (elem_bytes(op->args[0]->type.elem) < elem_bytes(op->type.elem))
+        return call(e, "tl::pack", parts_of(e, op, index));
     return arena_printf(e->arena, "tl::part<%s>(%s)", elem_name(op->type.elem),
                         part_of(e, op, index));
 }

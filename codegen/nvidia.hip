@@ -172,7 +172,16 @@ template <> struct Raw<1> { using type = u8; };
 template <> struct Raw<2> { using type = u16; };
 template <int Bytes> DEVICE auto load_bytes(Window w, i64 offset, bool mask) {
     typename Raw<Bytes>::type all = {};
-    if (mask & w.open) all = *(decltype(all) *)(w.corner + offset);
+    if constexpr (Bytes == 2) {
+        // Into a whole register, since half of one takes an instruction to clear.
+        u32 wide;
+        asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; mov.u32 %0, 0; @p ld.global.u16 %0, [%1];}"
+                     : "=&r"(wide) : "l"(w.corner + offset), "r"(u32(mask & w.open)) : "memory");
+        __builtin_assume(wide <= 0xFFFF);
+        all = wide;
+    } else if (mask & w.open) {
+        all = *(decltype(all) *)(w.corner + offset);
+    }
     return all;
 }
 // Left to itself, NVRTC stores a vector word by word.

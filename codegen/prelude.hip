@@ -50,7 +50,7 @@ template <class T> DEVICE T saturate(f32 whole) {
 
 // Narrow elements in and out of a register.
 template <class T> DEVICE T part(u32 word, int i) { return bits<Vector<T, 4 / sizeof(T)>>(word)[i]; }
-template <class T> DEVICE u32 pack(T x, T y) { return bits<u32>(Vector<T, 2>{x, y}); }
+template <class T> DEVICE auto pack(T x, T y) { return bits<Bits<Vector<T, 2>>>(Vector<T, 2>{x, y}); }
 template <class T> DEVICE u32 pack(T x, T y, T z, T w) { return bits<u32>(Vector<T, 4>{x, y, z, w}); }
 
 template <int N, class T> DEVICE T sum(const T *x) {

@@ -378,7 +378,8 @@ static const Layout *source_layout(const Assigner *a, const Op *op, const Demand
         if (!layout_equal(plain, layout)) return plain;
     }
     if (node->loads == 0 || op->code == OP_BROADCAST || op->code == OP_TRANSPOSE) return NULL;
-    if (demand->in_lane) return NULL;
+    // Bools go through LDS one by one, and the bytes that they come from in vectors.
+    if (demand->in_lane || op->type.elem == ELEM_BOOL) return NULL;
     // What was loaded before the loop is better converted there, once.
     if (place_of(a->order, node->load)->loop != place_of(a->order, op)->loop) return NULL;
     const Layout *staging = staging_for(a, op, layout);

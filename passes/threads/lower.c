@@ -128,11 +128,12 @@ static bool carries_scalar_load(const Op *merge) {
     return !merge->type.rank && carried_load(merge);
 }
 
-// A merge holds narrow elements packed in words, unless it carries a load of single ones: packing
-// those would wait for them.
-static bool is_packed(const Lowerer *l, const Op *merge) {
+// A merge holds narrow elements packed in words. If it carries a load of shorter vectors, it holds
+// those as they came: taking them apart or joining them would wait for them.
+static Type held_type(const Lowerer *l, const Op *merge) {
     const Op *load = carried_load(merge);
-    return !load || tensor_vector_length(l->b.kernel, load) * elem_bytes(load->type.elem) >= 4;
+    Type own = own_part(merge->type);
+    return load ? vectors_type(own, tensor_vector_length(l->b.kernel, load)) : words_type(own);
 }
 
 // A merge, a yield or a break.
@@ -143,11 +144,11 @@ static Op *lower_flow(Lowerer *l, Block *block, const Op *op) {
         operands[i] = lowered(l, op->args[i]);
         if (carries_scalar_load(merge) && operands[i]->code == OP_UNIFORM)
             operands[i] = operands[i]->args[0];
-        if (is_packed(l, merge)) operands[i] = build_words(&l->b, operands[i]);
+        operands[i] = build_packed(&l->b, operands[i], held_type(l, merge));
     }
     Op *copy = l->lowered.to[op->id] = build_copy(&(Builder){l->b.kernel, block, op->span}, op);
     copy->args = operands;
-    copy->type = is_packed(l, op) ? words_type(own_part(op->type)) : own_part(op->type);
+    copy->type = held_type(l, op);
     return copy;
 }
 

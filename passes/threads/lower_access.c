@@ -359,10 +359,9 @@ static Transfer plan_transfer(Lowerer *l, const Op *op, int first, int count) {
     return t;
 }
 
-// Words where a vector fills them, and bytes for bool.
 static Type vector_type(const Transfer *t) {
-    return words_type(
-        registers_type(t->tile.elem == ELEM_BOOL ? ELEM_U8 : t->tile.elem, t->length));
+    return vectors_type(
+        registers_type(t->tile.elem == ELEM_BOOL ? ELEM_U8 : t->tile.elem, t->length), t->length);
 }
 
 static Op *build_transfer(const Transfer *t, Opcode code, Type type, Op *value) {
@@ -471,7 +470,7 @@ void lower_write(Lowerer *l, const Op *op, int first, int count) {
     if (!t.heads.count || op_async(op)) return;
     Op *values = moving_registers(&t, ACCESS_VALUE);
     if (t.tile.elem == ELEM_BOOL) values = build_convert(b, values, ELEM_U8);
-    if (vector_type(&t).elem != values->type.elem) values = build_words(b, values);
+    values = build_packed(b, values, vectors_type(values->type, t.length));
     build_transfer(&t, op->code == OP_STORE ? OP_WRITE : OP_WRITE_ADD, type_scalar(ELEM_NONE),
                    values);
 }

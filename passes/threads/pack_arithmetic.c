@@ -158,9 +158,27 @@ static Op *visit_conversion(Builder *b, const Op *op, const Narrower *n) {
     return words ? build_convert(b, build_unpacked(b, words, ELEM_F16), to) : NULL;
 }
 
+// Whether any byte of a run is set shows in its words. NULL for any other reduction.
+static Op *any_byte(Builder *b, const Narrower *n, const Op *op) {
+    const Op *order = op->args[0], *flags = order->code == OP_PICK ? order->args[0] : order;
+    int count = register_count(order);
+    if (count / register_count(op) % 4 || flags->code != OP_CONVERT ||
+        flags->args[0]->code != OP_CONVERT || flags->args[0]->type.elem != ELEM_BOOL)
+        return NULL;
+    Op *bytes = flags->args[0]->args[0];
+    if (bytes->type.elem != ELEM_U8) return NULL;
+    if (order != flags) bytes = build_pick(b, bytes, op_table(order), count);
+    Op *words = build_low_bytes(b, n, bytes);
+    Op *most = build(b, OP_COMBINE, type_with_elem(op->type, ELEM_U32), words, NULL, NULL);
+    return build_convert(b, build_convert(b, op_set_combiner(most, OP_MAX), ELEM_BOOL),
+                         op->type.elem);
+}
+
 static Op *visit(Builder *b, Op *op, void *context) {
     if (is_packable(op, 4)) return visit_conversion(b, op, context);
-    if (op->code == OP_COMBINE) return build_joined_bytes(b, context, op);
+    if (op->code == OP_COMBINE)
+        return op_combiner(op) == OP_MAX ? any_byte(b, context, op)
+                                         : build_joined_bytes(b, context, op);
     // Built again, these cancel against what now comes in words.
     if (op->code == OP_PICK && op->type.rank)
         return build_pick(b, op->args[0], op_table(op), register_count(op));

@@ -106,10 +106,12 @@ static Op *one_by_one(const Wanted *w, Op *x) {
 }
 
 static Op *from_words(const Wanted *w, const Op *unpacked) {
-    int *sources = new_table(w->b, w->count);
-    for (int i = 0; i < w->count; i++)
-        sources[i] = w->registers[i] * elem_bytes(unpacked->type.elem);
-    return gathered(w, unpacked->args[0], sources);
+    int *sources = new_table(w->b, w->count), used = elem_bytes(unpacked->args[0]->type.elem);
+    for (int i = 0; i < w->count; i++) {
+        int byte = w->registers[i] * elem_bytes(unpacked->type.elem);
+        sources[i] = byte / used * QUAD + byte % used;
+    }
+    return gathered(w, build_convert(w->b, unpacked->args[0], ELEM_U32), sources);
 }
 
 static Op *low_bytes(Wanted w, Op *x);
@@ -167,7 +169,8 @@ static Op *shifted_left(const Wanted *w, const Op *op) {
 // NULL if the operation cannot be done on words.
 static Op *on_words(Wanted w, const Op *x) {
     switch (x->code) {
-    case OP_REPACK: return x->args[0]->type.elem == ELEM_U32 ? from_words(&w, x) : NULL;
+    case OP_REPACK:
+        return register_count(x) > register_count(x->args[0]) ? from_words(&w, x) : NULL;
     case OP_BITCAST: return low_bytes(w, x->args[0]);
     case OP_CONVERT:
         return elem_is_integer(x->type.elem) && elem_is_integer(x->args[0]->type.elem)

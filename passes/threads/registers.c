@@ -41,7 +41,7 @@ static int *word_table(const Builder *b, const int *table, int count, int pack) 
 }
 
 static bool is_unpacking(const Op *x) {
-    return x->code == OP_REPACK && x->args[0]->type.elem == ELEM_U32;
+    return x->code == OP_REPACK && register_count(x) > register_count(x->args[0]);
 }
 
 Op *build_pick(Builder *b, Op *x, const int *table, int count) {
@@ -53,7 +53,7 @@ Op *build_pick(Builder *b, Op *x, const int *table, int count) {
         for (int i = 0; i < count; i++) both[i] = op_table(x)[table[i]];
         return build_pick(b, x->args[0], both, count);
     }
-    int pack = is_unpacking(x) ? 4 / elem_bytes(x->type.elem) : 0;
+    int pack = is_unpacking(x) ? register_count(x) / register_count(x->args[0]) : 0;
     const int *words = pack ? word_table(b, table, count, pack) : NULL;
     if (words)
         return build_unpacked(b, build_pick(b, x->args[0], words, count / pack), x->type.elem);
@@ -96,15 +96,25 @@ Type words_type(Type type) {
     return registers_type(ELEM_U32, type.shape[0] * bytes / 4);
 }
 
+Type vectors_type(Type type, int length) {
+    if (length * elem_bytes(type.elem) >= 4) return words_type(type);
+    return length == 2 ? registers_type(ELEM_U16, type.shape[0] / 2) : type;
+}
+
+Op *build_packed(Builder *b, Op *x, Type packed) {
+    if (packed.elem == x->type.elem) return x;
+    if (x->code == OP_REPACK && x->args[0]->type.elem == packed.elem) return x->args[0];
+    return build(b, OP_REPACK, packed, x, NULL, NULL);
+}
+
 Op *build_words(Builder *b, Op *x) {
-    Type words = words_type(x->type);
-    if (words.elem == x->type.elem) return x;
-    return is_unpacking(x) ? x->args[0] : build(b, OP_REPACK, words, x, NULL, NULL);
+    return build_packed(b, x, words_type(x->type));
 }
 
 Op *build_unpacked(Builder *b, Op *x, Elem elem) {
     if (x->type.elem == elem) return x;
-    Type type = registers_type(elem, register_count(x) * 4 / elem_bytes(elem));
+    Type type =
+        registers_type(elem, register_count(x) * elem_bytes(x->type.elem) / elem_bytes(elem));
     return build(b, OP_REPACK, type, x, NULL, NULL);
 }
 

@@ -30,5 +30,9 @@ Op *build_words(Builder *b, Op *x);
 Op *build_unpacked(Builder *b, Op *x, Elem elem);
 // The type that build_words gives.
 Type words_type(Type type);
+// In which vectors of that length move: words where they fill them, and u16 for two bytes.
+Type vectors_type(Type type, int length);
+// As build_words, for either type.
+Op *build_packed(Builder *b, Op *x, Type packed);
 
 #endif
