@@ -221,8 +221,9 @@ void codegen_hip(Text *out, Kernel *const *variants, int count, const CodegenOpt
     text_append(out, prelude, sizeof prelude);
     if (needs_extras) text_printf(out, "\n%.*s", (int)sizeof extras, extras);
     if (target->family->has_groups)
-        text_printf(out, "\n%.*s%s\n} // namespace tl\n", (int)sizeof groups, groups,
-                    text_string(&group_functions));
+        text_printf(
+            out, "\nnamespace tl {\n\nconstexpr u32 BATCHES = %d;\n\n%.*s%s\n} // namespace tl\n",
+            BATCHES_IN_FLIGHT, (int)sizeof groups, groups, text_string(&group_functions));
     emit_target_prelude(out, target, &used);
     text_append(out, functions.chars, functions.length);
 }

@@ -98,6 +98,7 @@ const Op *presets_of(const Op *branch);
 void emit_matrices(Emitter *e, const Op *op);
 void emit_group_product(Emitter *e, const Op *op);
 void emit_bulk_copy(Emitter *e, const Op *op);
+void emit_bulk_wait(Emitter *e, const Op *op);
 void emit_await(Emitter *e, const Op *op);
 
 #endif

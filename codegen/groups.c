@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-enum { FRAGMENT_WORDS = 4 };
-
 static const char *ptx_type(Elem elem, bool is_signed) {
     return elem != ELEM_I8 ? elem_name(elem) : is_signed ? "s8" : "u8";
 }
@@ -60,6 +58,9 @@ static bool changes_in(const Emitter *e, const Op *op, const Op *loop, bool *see
     if (seen[op->id] || !order_inside(&e->order, op, loop)) return false;
     seen[op->id] = true;
     if (op->code == OP_CARRIED || op->code == OP_AWAIT || op_has(op, TRAIT_READS)) return true;
+    FOR_EACH_OP (value, &place_of(&e->order, op)->incoming) {
+        if (changes_in(e, value, loop, seen)) return true;
+    }
     for (int i = 0; i < op->arg_count; i++)
         if (op->args[i] && changes_in(e, op->args[i], loop, seen)) return true;
     return false;
@@ -110,9 +111,19 @@ void emit_bulk_copy(Emitter *e, const Op *op) {
     const Memory *buffer = op_memory(op);
     TensorMap map = tensor_map_into(buffer, op_argument(op), op_axis(op));
     Text positions = {.arena = e->arena};
-    for (int i = op->arg_count - 1; i > 0; i--)
+    for (int i = op->arg_count - 1; i >= BULK_POSITIONS; i--)
         text_printf(&positions, ", %s", value_at(e, op->args[i], ""));
-    emit_line(e, "tl::bulk_copy<%d>(%s, %s, %s, %s%s);", map.rows * map.row_bytes, e->batches,
-              e->buffers[buffer->number], value_at(e, op->args[0], ""),
-              e->map_names[tensor_map_place(&e->maps, map)], text_string(&positions));
+    const Op *guard = op->args[BULK_GUARD];
+    emit_line(e, "tl::bulk_copy<%d>(%s, %s, %s, %s, %s%s);", map.rows * map.row_bytes, e->batches,
+              guard ? value_at(e, guard, "") : "true", e->buffers[buffer->number],
+              value_at(e, op->args[BULK_OFFSET], ""), e->map_names[tensor_map_place(&e->maps, map)],
+              text_string(&positions));
+}
+
+// Unless another pipeline runs around it, all batches but one have been waited for already.
+void emit_bulk_wait(Emitter *e, const Op *op) {
+    bool several = op_drain(op);
+    for (const Op *loop = op; (loop = place_of(&e->order, loop)->loop);)
+        several |= op_pipeline(loop) && op_pipeline(loop) != op_pipeline(op);
+    emit_line(e, "tl::wait_%s<%d>(%s);", several ? "copies" : "batch", op_pending(op), e->batches);
 }

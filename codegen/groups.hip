@@ -1,5 +1,3 @@
-namespace tl {
-
 // ---- Products of a group of four warps
 
 // What wgmma needs to know of a matrix in LDS that lies in bands of `Rows` rows of `RowBytes`.
@@ -35,7 +33,7 @@ DEVICE void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memor
 
 struct alignas(64) TensorMap { u64 opaque[16]; };
 
-// Each batch of copies counts its bytes on the next of eight mbarriers. Eight more count the waves
+// Each batch of copies counts its bytes on the next of BATCHES mbarriers. As many more count the waves
 // that have done with a buffer.
 struct Batches {
     u32 ring, started, awaited, released;
@@ -48,17 +46,17 @@ DEVICE bool is_elected() {
 }
 DEVICE Batches start_batches(u8 *ring) {
     u32 address = lds_address(ring, 0);
-    if (thread() == 0) EACH(i, 16)
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(address + 8 * i), "r"(i < 8 ? 1 : blockDim.x / 32) : "memory");
+    if (thread() == 0) EACH(i, 2 * BATCHES)
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(address + 8 * i), "r"(i < BATCHES ? 1 : blockDim.x / 32) : "memory");
     publish();
     __syncthreads();
     return {address, 0, 0, 0, wave() == 0};
 }
 // The positions come innermost first. What lies outside the tensor arrives as zeros.
 template <int Bytes, class... Positions>
-DEVICE void bulk_copy(Batches &batches, u8 *buffer, i32 offset, const TensorMap &map, Positions... positions) {
-    if (!batches.copies || !is_elected()) return;
-    u32 barrier = batches.ring + batches.started % 8 * 8, target = lds_address(buffer, offset);
+DEVICE void bulk_copy(Batches &batches, bool wanted, u8 *buffer, i32 offset, const TensorMap &map, Positions... positions) {
+    if (!batches.copies || !wanted || !is_elected()) return;
+    u32 barrier = batches.ring + batches.started % BATCHES * 8, target = lds_address(buffer, offset);
     i32 at[5] = {positions...};
     asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;" :: "r"(barrier), "n"(Bytes) : "memory");
 #define BULK_COPY(rank, list) \
@@ -72,11 +70,11 @@ DEVICE void bulk_copy(Batches &batches, u8 *buffer, i32 offset, const TensorMap 
 #undef BULK_COPY
 }
 DEVICE void arrive(u32 ring, u32 turn) {
-    if (is_elected()) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(ring + turn % 8 * 8) : "memory");
+    if (is_elected()) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(ring + turn % BATCHES * 8) : "memory");
 }
 DEVICE void wait_for(u32 ring, u32 turn) {
     asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}"
-                 :: "r"(ring + turn % 8 * 8), "r"(turn / 8 % 2) : "memory");
+                 :: "r"(ring + turn % BATCHES * 8), "r"(turn / BATCHES % 2) : "memory");
 }
 DEVICE void commit_copies(Batches &batches) {
     if (batches.copies) arrive(batches.ring, batches.started);
@@ -87,11 +85,15 @@ template <int Left> DEVICE void wait_copies(Batches &batches) {
     _Pragma("unroll 1") for (; i32(batches.started - batches.awaited) > Left; batches.awaited++)
         wait_for(batches.ring, batches.awaited);
 }
+template <int Left> DEVICE void wait_batch(Batches &batches) {
+    batches.awaited = batches.started - Left;
+    wait_for(batches.ring, batches.awaited - 1);
+}
 // Only the wave that copies has to wait for the others. They may be some batches ahead of it.
 DEVICE void copy_barrier(Batches &batches) {
     __syncwarp();
-    arrive(batches.ring + 64, batches.released);
-    if (batches.copies) wait_for(batches.ring + 64, batches.released);
+    arrive(batches.ring + 8 * BATCHES, batches.released);
+    if (batches.copies) wait_for(batches.ring + 8 * BATCHES, batches.released);
     batches.released++;
 }
 

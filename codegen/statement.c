@@ -327,7 +327,12 @@ static void emit_statement(Emitter *e, const Op *op) {
         break;
     case OP_SCHEDULE_BARRIER: emit_line(e, "tl::schedule_barrier();"); break;
     case OP_COMMIT_COPIES: emit_line(e, "tl::commit_copies(%s);", batches); break;
-    case OP_WAIT_COPIES: emit_line(e, "tl::wait_copies<%d>(%s);", op_pending(op), batches); break;
+    case OP_WAIT_COPIES:
+        if (*batches)
+            emit_bulk_wait(e, op);
+        else
+            emit_line(e, "tl::wait_copies<%d>();", op_pending(op));
+        break;
     case OP_COPY: emit_copy(e, op); break;
     case OP_PIN: emit_pin(e, op); break;
     case OP_CONCAT: emit_concat(e, op); break;

@@ -26,8 +26,16 @@ bool is_group_product(const Kernel *kernel, const Op *op) {
     return op && op->code == OP_PRODUCT && suits_groups(kernel, op, arrangement_of(op));
 }
 
+int runs_of_rows(const Op *product) {
+    int along = op_lane_axis(product);
+    return product->type.shape[along] / MATRIX_SIDE / arrangement_of(product).waves[along];
+}
+
+bool adds_afterwards(const Op *product) {
+    return product->args[2] && elem_is_fp8(op_instruction(product)->a);
+}
+
 int group_columns(const Op *mma) {
-    enum { FRAGMENT_WORDS = 4 };
     int64_t parts = type_elements(mma->args[1]->type);
     if (mma->args[1]->code != OP_MATRIX) parts /= FRAGMENT_WORDS;
     return (int)(2 * type_elements(mma->type) * type_elements(mma->args[0]->type) / parts);

@@ -9,6 +9,7 @@ enum {
     GROUP_WAVES = 4,
     GROUP_ROWS = GROUP_WAVES * MATRIX_SIDE, // along the lane axis
     MAX_GROUP_COLUMNS = 256,                // across it
+    FRAGMENT_WORDS = 4,                     // of an operand in registers, for each step along k
     SWIZZLED_ROWS = 8,                      // after which a matrix's swizzle repeats
     LEAST_MATRIX_ROW = 32,                  // bytes
 };
@@ -17,6 +18,11 @@ enum {
 bool suits_groups(const Kernel *kernel, const Op *product, Arrangement arrangement);
 // The same for a product that has layouts; false for any other operation.
 bool is_group_product(const Kernel *kernel, const Op *op);
+// How many times a group's instruction repeats along its lane axis.
+int runs_of_rows(const Op *product);
+// The few bits that a group keeps of a sum of fp8 products do not suffice for a long one. So the
+// waves add each run's sums to the addend themselves.
+bool adds_afterwards(const Op *product);
 
 // How many columns each instruction of a group_mma has.
 int group_columns(const Op *mma);

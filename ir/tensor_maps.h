@@ -11,8 +11,17 @@ enum {
     MAX_MAPPED_ROWS = 256,
     TENSOR_MAP_BYTES = 128,
     TENSOR_MAP_ALIGNMENT = 64,
-    BATCHES_IN_FLIGHT = 8,                     // of bulk copies, with those that are being read
+    MOST_BULK_VERSIONS = 6,
+    // A pipeline may start while some wave has yet to wait for all the batches of another.
+    BATCHES_IN_FLIGHT = 16,
     BATCH_RING_BYTES = 16 * BATCHES_IN_FLIGHT, // two barriers each, at the end of the kernel's LDS
+};
+
+// Of a bulk_copy. All but the first are i32.
+enum {
+    BULK_GUARD,    // NULL, or a bool: if it is false, the band stays as it is
+    BULK_OFFSET,   // of the band, in bytes
+    BULK_POSITIONS // in the tensor, one for each axis
 };
 
 // A copy moves `rows` along `axis`, each of `row_bytes` along the tensor's last.

@@ -2,6 +2,7 @@
 
 #include "ir/analysis/uniformity.h"
 #include "ir/layout.h"
+#include "ir/tensor_maps.h"
 #include "ir/verify_groups.h"
 #include "ir/verify_op.h"
 
@@ -43,7 +44,8 @@ static const char *check_merges(const Op *op) {
 }
 
 static bool may_lack_operand(const Op *op, int i) {
-    if (op->code == OP_MATRIX || op->code == OP_BULK_COPY) return false;
+    if (op->code == OP_MATRIX) return false;
+    if (op->code == OP_BULK_COPY) return i == BULK_GUARD;
     if (op_memory(op) && !op_indexing(op))
         return i != TRANSFER_OFFSETS && (i != COPY_OFFSETS || op->code != OP_COPY);
     return op_indexing(op) || op->code == OP_PRINT || op->code == OP_AWAIT ||

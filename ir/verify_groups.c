@@ -12,7 +12,7 @@ static const char *check_group_mma(const Op *op) {
             "no instruction gives such sums");
     REQUIRE(columns->code == OP_MATRIX && (rows->code == OP_MATRIX || rows->type.elem == ELEM_U32),
             "has wrong operands");
-    int64_t steps = type_elements(columns->type) * (rows->code == OP_MATRIX ? 1 : 4);
+    int64_t steps = type_elements(columns->type) * (rows->code == OP_MATRIX ? 1 : FRAGMENT_WORDS);
     REQUIRE(type_elements(rows->type) % steps == 0, "its operands differ in depth");
     int width = group_columns(op);
     REQUIRE(width > 0 && width <= MAX_GROUP_COLUMNS && width % MATRIX_SIDE == 0 &&
@@ -24,10 +24,14 @@ static const char *check_group_mma(const Op *op) {
 
 static const char *check_bulk_copy(const Kernel *kernel, const Op *op) {
     int rank = kernel->arguments.items[op_argument(op)].rank;
-    REQUIRE(op->arg_count == 1 + rank && rank <= MAX_MAPPED_RANK && op_axis(op) < rank - 1,
-            "needs an offset, and a position on each axis");
-    for (int i = 0; i < op->arg_count; i++)
-        REQUIRE(!op->args[i]->type.rank && op->args[i]->type.elem == ELEM_I32,
+    REQUIRE(op->arg_count == BULK_POSITIONS + rank && rank <= MAX_MAPPED_RANK &&
+                op_axis(op) < rank - 1,
+            "needs a guard, an offset, and a position on each axis");
+    const Op *guard = op->args[BULK_GUARD];
+    REQUIRE(!guard || type_equal(guard->type, type_scalar(ELEM_BOOL)),
+            "its guard is no scalar bool");
+    for (int i = BULK_OFFSET; i < op->arg_count; i++)
+        REQUIRE(op->args[i] && !op->args[i]->type.rank && op->args[i]->type.elem == ELEM_I32,
                 "an operand is not a scalar i32");
     return NULL;
 }
@@ -132,14 +136,14 @@ static const char *track_op(Tracker *t, const Op *op) {
     return leaves && is_running(t, NULL) ? "leaves a product running" : NULL;
 }
 
-static bool has_control(const Block *block) {
+static bool has_loop(const Block *block) {
     FOR_EACH_OP (op, block) {
-        if (op_has(op, TRAIT_CONTROL)) return true;
+        if (op_is_loop(op) || has_loop(&op->body) || has_loop(&op->otherwise)) return true;
     }
     return false;
 }
 
-// Only a plain loop may leave products running. Its second iteration then stands for all later
+// Only an innermost loop may leave products running. Its second iteration then stands for all later
 // ones.
 static Flaw track_block(Tracker *t, const Block *block) {
     FOR_EACH_OP (op, block) {
@@ -148,7 +152,7 @@ static Flaw track_block(Tracker *t, const Block *block) {
         if (text || (text = track_op(t, op))) return (Flaw){text, op};
         if (!op_has(op, TRAIT_CONTROL)) continue;
         int before = t->all.count;
-        bool ran = is_running(t, NULL), repeats = op_is_loop(op) && !has_control(&op->body);
+        bool ran = is_running(t, NULL), repeats = op_is_loop(op) && !has_loop(&op->body);
         Flaw flaw = track_block(t, &op->body);
         for (int i = 0; op_is_loop(op) && i < t->all.count; i++) t->all.items[i].is_old = true;
         if (!flaw.text) flaw = track_block(t, repeats ? &op->body : &op->otherwise);

@@ -52,11 +52,11 @@ static int moves_for_accumulator(const Estimator *e, const Op *product) {
     return type_registers(start->type) - type_registers(start->args[0]->type);
 }
 
-// A group needs no registers for operands in LDS, but sums of fp8 take theirs twice.
+// A group needs no registers for operands in LDS, but a run of sums may take its own.
 static double group_product_cycles(Estimator *e, const Op *op) {
     int position = place_of(&e->order, op)->position, registers = type_registers(op->type);
-    int added = op->args[2] && elem_is_fp8(op_instruction(op)->a) ? registers : 0;
-    hold(e, e->costs->saved_registers + added, position, position);
+    int added = adds_afterwards(op) ? registers : 0;
+    hold(e, e->costs->saved_registers + added / runs_of_rows(op), position, position);
     int steps = op->args[0]->type.shape[1] / op_instruction(op)->depth;
     int sums = layout_size(e->family->accumulator, LEVEL_REGISTER);
     return e->costs->group_instruction * steps * registers / sums + added +
@@ -68,9 +68,7 @@ static double share_read_together(const Estimator *e, const Op *operand) {
     const Op *user = place_of(&e->order, operand)->user;
     if (!is_group_product(e->kernel, user) || user->args[1 - op_lane_axis(user)] != operand)
         return 0;
-    int along = op_lane_axis(user);
-    int repeats = user->type.shape[along] / MATRIX_SIDE / arrangement_of(user).waves[along];
-    return 1 - (double)repeats / GROUP_WAVES;
+    return 1 - (double)runs_of_rows(user) / GROUP_WAVES;
 }
 
 static double product_cycles(Estimator *e, const Op *op) {

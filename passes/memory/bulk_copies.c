@@ -36,7 +36,7 @@ int bulk_row_axis(const Kernel *kernel, const Op *store) {
     if (!op_async(store) || elem_bytes(buffer->type.elem) > 2 || !matrix_row_bytes(buffer) ||
         !fills_whole_buffer(store) ||
         copy_length(kernel, store) * elem_bytes(buffer->type.elem) != VECTOR_BYTES ||
-        buffer->versions >= BATCHES_IN_FLIGHT - 1 || op_indexing(load)->rank > MAX_MAPPED_RANK)
+        buffer->versions > MOST_BULK_VERSIONS || op_indexing(load)->rank > MAX_MAPPED_RANK)
         return NO_AXIS;
     int rows = NO_AXIS, across = 1 - buffer->layout->inner;
     for (int axis = 0; axis < op_indexing(load)->rank; axis++) {
@@ -72,8 +72,9 @@ static bool has_room(const Kernel *kernel) {
 
 bool choose_bulk_copies(Kernel *kernel, Diagnostics *diags) {
     (void)diags;
-    bool takes_maps = !kernel->plain_arguments && !kernel->prints.count && has_room(kernel);
-    if (!kernel->target->family->copies_in_bulk || !takes_maps) return true;
+    if (!kernel->target->family->copies_in_bulk || kernel->plain_arguments ||
+        kernel->prints.count || !has_room(kernel))
+        return true;
     Order order = order_of(kernel);
     int pipelines = 0;
     FOR_EACH_OP (op, &order.ops) {

@@ -14,18 +14,15 @@
 //     for i: await copy i; barrier; copy(i + 2); compute with buffer[i % 3]
 //
 // Loads for iterations past the end are guarded off, so any iteration count is right.
+#include "ir/groups.h"
 #include "ir/rewrite.h"
 #include "passes/costs.h"
 #include "passes/memory/dropped_pipeline.h"
-#include "passes/memory/lds.h"
-#include "passes/occupancy.h"
+#include "passes/memory/versions.h"
 #include "passes/pass.h"
 #include "support/basics.h"
 
-#include <math.h>
 #include <string.h>
-
-enum { MAX_VERSIONS = 16 };
 
 typedef struct {
     bool movable;       // to another iteration
@@ -54,7 +51,7 @@ typedef struct {
     int spare_registers;
     bool only_indices; // the loop is pipelined already, and the loads of indices go further ahead
     bool copies_any;
-    bool in_place; // the stores stay where they are, since their buffers only fit that way
+    bool in_place; // as in Versions
 } Pipeliner;
 
 static Step *step_of(const Pipeliner *p, const Op *op) {
@@ -107,72 +104,19 @@ static void classify(Pipeliner *p) {
     }
 }
 
-// With `reserved`, the buffers are in use for the whole of each iteration.
-static void set_versions(const Pipeliner *p, int versions, bool reserved) {
+static int give_versions(Pipeliner *p) {
+    Staging staging = {p->kernel, p->usages, p->loop, .copies = p->copies_any};
     FOR_EACH_OP (op, &p->body) {
-        if (!step_of(p, op)->staged) continue;
-        op_memory(op)->versions = versions;
-        op_memory(op)->pipeline = reserved || versions > 1 ? op_pipeline(p->loop) : 0;
+        if (step_of(p, op)->staged) PUSH(p->kernel->arena, staging.stores, op);
     }
-}
-
-// Waves on a SIMD, as far as more of them help.
-static double useful_waves(const Pipeliner *p, int versions, bool reserved) {
-    const Kernel *kernel = p->kernel;
-    set_versions(p, versions, reserved);
-    place_buffers_near(p->kernel, p->usages, p->loop);
-    double resident =
-        (double)workgroups_of(kernel) * kernel->threads / LANES / processor_simds(kernel->target);
-    return fmin(resident, costs_of(kernel->target->family)->useful_waves);
-}
-
-// Storing at the top of the iteration keeps the buffers in use for all of it.
-static bool fits_all_iteration(const Pipeliner *p) {
-    set_versions(p, 1, true);
-    if (place_buffers_near(p->kernel, p->usages, p->loop)) return true;
-    set_versions(p, 1, false);
-    return false;
-}
-
-static void help_with_depth(const Pipeliner *p, int versions) {
-    const Op *largest = NULL;
-    FOR_EACH_OP (op, &p->body) {
-        if (op->code == OP_STORE && step_of(p, op)->staged &&
-            (!largest || type_elements(access_type(op)) > type_elements(access_type(largest))))
-            largest = op;
-    }
-    if (!largest) return;
-    diag_help(p->diags, "pipeline(%d) fits; for more, shrink the largest buffer, '%s', of type %s",
-              versions, op_memory(largest)->name,
-              type_string(p->kernel->arena, op_memory(largest)->type));
-}
-
-static int choose_versions(Pipeliner *p) {
-    // Without copies a load has one iteration at any depth. A second version only saves a barrier,
-    // which is not worth fewer waves, and a third saves nothing.
-    p->in_place = false;
-    if (!p->copies_any && useful_waves(p, 2, false) < useful_waves(p, 1, false)) {
-        p->in_place =
-            useful_waves(p, 1, true) < useful_waves(p, 1, false) || !fits_all_iteration(p);
-        return 1;
-    }
-    int versions = min_int(op_stages(p->loop), p->copies_any ? MAX_VERSIONS : 2), needed = 0;
-    for (; versions > 0; versions--) {
-        set_versions(p, versions, false);
-        if (place_buffers_near(p->kernel, p->usages, p->loop) || versions == 1) break;
-        if (!needed) needed = p->kernel->lds_bytes;
-    }
-    p->in_place = versions == 1 && !fits_all_iteration(p);
-    if (needed && p->copies_any && p->loop->span.line != p->noted_line) {
-        diag_note(
-            p->diags, p->loop->span,
-            "pipeline(%d) needs %d bytes of LDS, and there are %d; the depth is lowered to %d%s",
-            op_stages(p->loop), needed, p->kernel->target->lds_bytes, versions,
-            versions == 1 ? ", with loads ahead in registers only" : "");
-        help_with_depth(p, versions);
+    FOR_EACH_OP (op, &p->order.ops) staging.group_products += is_group_product(p->kernel, op);
+    Versions versions = choose_versions(&staging);
+    p->in_place = versions.in_place;
+    if (versions.needed_bytes && p->loop->span.line != p->noted_line) {
+        note_lowered_depth(&staging, versions, p->diags);
         p->noted_line = p->loop->span.line;
     }
-    return versions;
+    return versions.count;
 }
 
 typedef struct {
@@ -396,7 +340,7 @@ static bool pipeline_loop(Pipeliner *p, Builder *before) {
             p->noted_line = loop->span.line;
         return false;
     }
-    int versions = p->only_indices ? 1 : choose_versions(p), lead = max_int(versions - 2, 0);
+    int versions = p->only_indices ? 1 : give_versions(p), lead = max_int(versions - 2, 0);
     p->copies_any &= versions > 1;
     mark_staged_loads(p);
 

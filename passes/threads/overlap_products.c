@@ -90,7 +90,9 @@ static bool continue_running(const Scheduler *s, Stretch *stretch, Op *product) 
 
 static void start_product(Scheduler *s, Stretch *stretch, Op *product) {
     if (!continue_running(s, stretch, product)) catch_up(s, stretch, last_needed(s, product));
-    while (count_running(stretch) >= MOST_RUNNING) catch_up(s, stretch, stretch->awaited + 1);
+    // Sums of fp8 only pass through their registers, which the next product then takes.
+    int most = elem_is_fp8(op_instruction(product)->a) ? 1 : MOST_RUNNING;
+    while (count_running(stretch) >= most) catch_up(s, stretch, stretch->awaited + 1);
     build_append(&stretch->b, product);
     s->needs[product->id] = ++s->started;
 }
@@ -125,6 +127,14 @@ static void schedule_block(Scheduler *s, Block *block) {
 
 // ---- Across iterations
 
+static bool is_innermost_without_exit(const Order *order, const Op *loop) {
+    for (int at = place_of(order, loop)->position + 1; at <= place_of(order, loop)->end; at++) {
+        const Op *op = order->ops.items[at];
+        if (op->code == OP_BREAK || op_is_loop(op)) return false;
+    }
+    return true;
+}
+
 // Each wave waits for bulk copies by itself. So if nothing else is written to LDS, a loop's one
 // barrier only keeps the next copies from starting too early, and the other waves may run on.
 static void relax_barrier(const Order *order, const Op *loop) {
@@ -133,7 +143,6 @@ static void relax_barrier(const Order *order, const Op *loop) {
     for (int at = place_of(order, loop)->position + 1; at <= place_of(order, loop)->end; at++) {
         Op *op = order->ops.items[at];
         if (is_buffer_access(op) && op_has(op, TRAIT_WRITES) && op->code != OP_BULK_COPY) return;
-        if (op->code == OP_BREAK || op_is_loop(op)) return;
         batches += op->code == OP_COMMIT_COPIES && op_bulk(op);
         barriers += op->code == OP_BARRIER;
         if (op->code == OP_BARRIER) barrier = op;
@@ -210,6 +219,52 @@ static void keep_running(Kernel *kernel, Op *loop, int products, bool *runs_on) 
     build_append(&b, yield);
 }
 
+// It neither touches LDS nor takes the registers of an operand.
+static bool may_precede_await(const Op *op) {
+    return op->code == OP_WAIT_COPIES || op->code == OP_SCHEDULE_BARRIER ||
+           (op_has(op, TRAIT_PURE) && !op->type.rank && op->code != OP_PICK);
+}
+
+static bool ends_iteration(const Order *order, const Op *await) {
+    const Place *place = place_of(order, await);
+    if (await->code != OP_AWAIT || place->uses != 1 || place->user->code != OP_YIELD ||
+        !await->args[0]->args[2])
+        return false;
+    for (int at = place->position + 1; at < place_of(order, place->user)->position; at++) {
+        const Op *op = order->ops.items[at];
+        if (op->code != OP_AWAIT && !op_has(op, TRAIT_PURE)) return false;
+    }
+    return true;
+}
+
+// Any other loop awaits its last products once the next iteration has begun.
+static void await_at_the_top(Kernel *kernel, const Order *order, Op *loop, bool *runs_on) {
+    Op *yield = block_terminator(&loop->body);
+    if (!yield || yield->code != OP_YIELD) return;
+    Block old = loop->body, awaits = {0};
+    OpMap awaited = op_map(kernel);
+    for (int i = 0; i < yield->arg_count; i++) {
+        Op *await = yield->args[i], *carried = loop->carried.items[i];
+        if (place_of(order, await)->parent != loop || !ends_iteration(order, await)) continue;
+        yield->args[i] = await->args[0];
+        await->args[0] = carried;
+        awaited.to[carried->id] = op_set_pending(await, 0);
+        runs_on[loop->results.items[i]->id] = true;
+        PUSH(kernel->arena, awaits, await);
+    }
+    for (int at = place_of(order, loop)->position + 1; at <= place_of(order, loop)->end; at++)
+        if (order->ops.items[at]->code != OP_AWAIT) map_operands(&awaited, order->ops.items[at]);
+    loop->body = (Block){0};
+    FOR_EACH_OP (op, &old) {
+        if (op->code == OP_AWAIT && op->args[0]->code == OP_CARRIED) continue;
+        if (!may_precede_await(op)) {
+            FOR_EACH_OP (await, &awaits) PUSH(kernel->arena, loop->body, await);
+            awaits.count = 0;
+        }
+        PUSH(kernel->arena, loop->body, op);
+    }
+}
+
 static Op *await_result(Builder *b, Op *op, void *context) {
     const bool *runs_on = context;
     if (op->code != OP_RESULT || !runs_on[op->id]) return NULL;
@@ -225,10 +280,13 @@ bool overlap_products(Kernel *kernel, Diagnostics *diags) {
     Order order = order_of(kernel);
     bool *runs_on = NEW_ARRAY(kernel->arena, bool, kernel->op_count);
     FOR_EACH_OP (op, &order.ops) {
-        if (op->code != OP_FOR) continue;
+        if (op->code != OP_FOR || !is_innermost_without_exit(&order, op)) continue;
         relax_barrier(&order, op);
         int products = count_accumulated(&order, op);
-        if (products) keep_running(kernel, op, products, runs_on);
+        if (products)
+            keep_running(kernel, op, products, runs_on);
+        else
+            await_at_the_top(kernel, &order, op, runs_on);
     }
     rewrite(kernel, await_result, runs_on);
     return true;

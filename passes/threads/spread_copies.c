@@ -32,7 +32,14 @@ static bool is_step(const Op *op) {
     return op->code == OP_MMA || op->code == OP_GROUP_MMA;
 }
 
-// A group's product runs by itself, so all of the copies start right after it.
+// Is the next product started straight away?
+static bool is_followed(const Block *block, int at) {
+    do at++;
+    while (at < block->count && !ends_the_wait(block->items[at]));
+    return at < block->count && block->items[at]->code == OP_GROUP_MMA;
+}
+
+// A group's products run by themselves, so all of the copies start right after them.
 static bool reaches_group_product(const Block *block, int at) {
     while (at < block->count && !ends_the_wait(block->items[at]) && !is_step(block->items[at]))
         at++;
@@ -80,7 +87,7 @@ static void spread_in(Kernel *kernel, Block *block) {
             put_off(&b, &batch, op);
         else
             build_append(&b, op);
-        if (!waits || !is_step(op)) continue;
+        if (!waits || !is_step(op) || (op->code == OP_GROUP_MMA && is_followed(&old, at))) continue;
         int due = ceil_div(++batch.done * batch.copies.count, batch.steps);
         while (batch.started < due && batch.started < batch.copies.count)
             build_append(&b, batch.copies.items[batch.started++]);

@@ -11,7 +11,7 @@
     "%m = matrix @m, 0, %steps : i64[1]\n" lines "}\n"
 #define PRODUCT(name) name " = group_mma %m, %m, _ instruction=f32_16x16x16_f16 : f32[8]\n"
 #define AWAIT "%x = await %p : f32[8]\n"
-#define REFILL "bulk_copy @m, @a, 0, 0, 0 axis=0\n"
+#define REFILL "bulk_copy @m, @a, _, 0, 0, 0 axis=0\n"
 
 static const char *const flawed[][2] = {
     {KERNEL(PRODUCT("%p")), "a product is never awaited"},

@@ -115,7 +115,9 @@ START_TEST(pipelined_tiles_of_whole_groups) {
                  {ELEM_F16, true, false, "BM = 64, BN = 48, BK = 32, S = 2, T = 128"},
                  {ELEM_BF16, false, false, "BM = 128, BN = 64, BK = 16, S = 4, T = 128"},
                  {ELEM_I8, false, true, "BM = 64, BN = 64, BK = 128, S = 2, T = 128"},
-                 {ELEM_E4M3, false, true, "BM = 64, BN = 32, BK = 64, S = 3, T = 128"}};
+                 {ELEM_E4M3, false, true, "BM = 64, BN = 32, BK = 64, S = 3, T = 128"},
+                 {ELEM_E4M3, false, true, "BM = 128, BN = 64, BK = 128, S = 2, T = 128"},
+                 {ELEM_F16, false, false, "BM = 64, BN = 64, BK = 64, S = 6, T = 128"}};
     Elem elem = cases[_i].elem;
     bool turn_a = cases[_i].turn_a, turn_b = cases[_i].turn_b;
     Tensor *a = operand(elem, turn_a ? K : M, turn_a ? M : K, 1, 5);
@@ -138,6 +140,33 @@ START_TEST(pipelined_tiles_of_whole_groups) {
     const double *left = turn_a ? plain_transpose(tensor_values(a), K, M) : tensor_values(a);
     const double *right = turn_b ? plain_transpose(tensor_values(b), N, K) : tensor_values(b);
     assert_close(c, plain_product(left, right, M, K, N), 0);
+}
+
+// The inner loop runs for no iteration, for fewer than its depth, and for more.
+START_TEST(deep_pipelines_nest) {
+    enum { SIDE = 64, DEPTH = 16, STEPS = 9, WIDTH = STEPS * DEPTH };
+    Tensor *a = operand(ELEM_F16, SIDE, WIDTH, 1, 9), *b = operand(ELEM_F16, SIDE, WIDTH, 1, 10);
+    Tensor *c = tensor_new(ELEM_F32, SHAPE(SIDE, SIDE));
+    const char *source = "kernel k(a: f16[64, K], b: f16[64, K], out c: f32[64, 64])\n"
+                         "grid(g: 1) threads(128) {\n"
+                         "    var sum: f32[64, 64] = 0;\n"
+                         "    for i in 0 .. K step 16 pipeline(6) {\n"
+                         "        sum += a[:, i +: 16] @ b[:, i +: 16].T;\n"
+                         "        for j in 0 .. i step 16 pipeline(6) {\n"
+                         "            sum += a[:, j +: 16] @ b[:, j +: 16].T;\n"
+                         "        }\n"
+                         "    }\n"
+                         "    c = sum;\n"
+                         "}\n";
+    launch(compile(machine_name(_i), source, "--fast-math"),
+           ARGUMENTS(TENSOR(a), TENSOR(b), TENSOR(c)));
+    double *counted = tensor_values(a);
+    for (int i = 0; i < SIDE * WIDTH; i++) {
+        int times = STEPS - i % WIDTH / DEPTH;
+        counted[i] *= times;
+    }
+    const double *right = plain_transpose(tensor_values(b), SIDE, WIDTH);
+    assert_close(c, plain_product(counted, right, SIDE, WIDTH, SIDE), 0);
 }
 
 // Both products take a left operand of one size from registers, and the first is needed again.
@@ -209,7 +238,8 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("products");
     tcase_add_loop_test(tests, every_kind_of_operand, 0, COUNT(kinds) * MACHINES);
     tcase_add_loop_test(tests, all_four_transposes, 0, 4 * CHIPS);
-    tcase_add_loop_test(tests, pipelined_tiles_of_whole_groups, 0, 5);
+    tcase_add_loop_test(tests, pipelined_tiles_of_whole_groups, 0, 7);
+    tcase_add_loop_test(tests, deep_pipelines_nest, 0, CHIPS);
     tcase_add_loop_test(tests, an_operand_outlives_its_iteration, 0, CHIPS);
     tcase_add_loop_test(tests, odd_shapes, 0, 4 * CHIPS);
     tcase_add_loop_test(tests, identity_keeps_every_position, 0, CHIPS);

@@ -2,6 +2,7 @@
 #include "ir/fragments.h"
 #include "ir/rewrite.h"
 #include "ir/shared_layout.h"
+#include "ir/tensor_maps.h"
 #include "passes/memory/ldmatrix.h"
 #include "tests/harness.h"
 #include "tests/passes/lowered.h"
@@ -144,6 +145,61 @@ START_TEST(a_sum_that_keeps_its_last_bits_is_added_apart) {
     ck_assert(adds == cases[_i].apart);
 }
 
+START_TEST(groups_get_a_version_more_where_it_pays) {
+    static const struct {
+        const char *chip, *program, *defines;
+        int versions;
+    } cases[] = {{"sm_90a", "library/gemm/gemm.tile", "BM=128 BN=128 BK=64 STAGES=2", 3},
+                 {"sm_90", "library/gemm/gemm.tile", "BM=128 BN=128 BK=64 STAGES=2", 2},
+                 // A fourth would leave room for only one workgroup.
+                 {"sm_90a", "library/gemm/gemm.tile", "BM=128 BN=128 BK=64 STAGES=3", 3},
+                 {"sm_90a", "library/fmha/forward.tile", "D=128 BM=192 BN=64 STAGES=2", 3},
+                 {"sm_90a", "library/fmha/forward.tile", "D=128 BM=64 BN=64 STAGES=2", 2}};
+    Lowered l = lower_with(cases[_i].chip, cases[_i].program, cases[_i].defines, true);
+    ck_assert_int_eq(most_versions(l.kernel), cases[_i].versions);
+}
+
+START_TEST(no_bulk_copy_runs_past_the_end) {
+    Lowered l = lower("sm_90a", matmul, "BM=128 BN=128 BK=64 STAGES=3");
+    ck_assert(loop_has(&l, l.steady, OP_BULK_COPY));
+    FOR_EACH_OP (op, &l.order.ops) {
+        if (op->code == OP_BULK_COPY) ck_assert_ptr_nonnull(op->args[BULK_GUARD]);
+    }
+}
+
+START_TEST(fp8_sums_pass_a_run_at_a_time) {
+    Lowered l = lower_with("sm_90a", "library/gemm/gemm.tile",
+                           "DT=e4m3 TB=true BM=128 BN=128 BK=128 STAGES=3", true);
+    int products = 0;
+    FOR_EACH_OP (op, &l.steady->body) {
+        products += op->code == OP_GROUP_MMA;
+        if (op->code == OP_AWAIT) ck_assert(op_pending(op) == 0 && op->type.shape[0] == 64);
+    }
+    ck_assert_int_eq(products, 2);
+}
+
+// Taking them apart, or joining them, would wait for them.
+START_TEST(pairs_of_bytes_are_carried_as_they_were_loaded) {
+    Lowered l = lower("sm_90", "library/gemm/gemv.tile", "FORMAT=Q4_0 BM=1");
+    int pairs = 0;
+    FOR_EACH_OP (op, &l.steady->body) {
+        if (op->code != OP_READ || !is_tensor_access(op) || op->type.elem != ELEM_U16) continue;
+        pairs += op->type.shape[0];
+        ck_assert_int_eq(place_of(&l.order, op)->user->code, OP_YIELD);
+    }
+    ck_assert_int_eq(pairs * l.kernel->threads, 16 * 32 * 9); // rows, blocks, and pairs in each
+}
+
+START_TEST(a_mask_goes_through_lds_as_bytes) {
+    Lowered l = lower("sm_90a", "library/fmha/forward.tile", "MASK=true BM=128 BN=64 STAGES=2");
+    int bytes = 0;
+    FOR_EACH_OP (op, &l.steady->body)
+        bytes += is_buffer_access(op) && op_memory(op)->type.elem == ELEM_U8;
+    ck_assert_int_gt(bytes, 0);
+    FOR_EACH_OP (op, &l.steady->body)
+        ck_assert(!is_buffer_access(op) || op_memory(op)->type.elem != ELEM_BOOL);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("passes/tensor cores");
     TCase *tests = tcase_create("tensor cores");
@@ -154,6 +210,11 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_deep_pipeline_waits_before_its_last_step);
     tcase_add_test(tests, an_outer_pipeline_leaves_an_inner_ones_copies);
     tcase_add_loop_test(tests, a_sum_that_keeps_its_last_bits_is_added_apart, 0, 4);
+    tcase_add_loop_test(tests, groups_get_a_version_more_where_it_pays, 0, 5);
+    tcase_add_test(tests, no_bulk_copy_runs_past_the_end);
+    tcase_add_test(tests, fp8_sums_pass_a_run_at_a_time);
+    tcase_add_test(tests, pairs_of_bytes_are_carried_as_they_were_loaded);
+    tcase_add_test(tests, a_mask_goes_through_lds_as_bytes);
     suite_add_tcase(suite, tests);
     return suite;
 }
