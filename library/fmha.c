@@ -2,6 +2,7 @@
 #include "library/errors.h"
 #include "library/fmha_lengths.h"
 #include "library/fmha_refusals.h"
+#include "library/kernels.h"
 #include "library/launches.h"
 #include "support/basics.h"
 
@@ -18,6 +19,8 @@ enum {
     LARGEST_SMALL_HEAD = 128,
     LARGEST_WHOLE_HEAD = 256
 };
+// Where it was measured to pay. A shorter walk does not hide the workgroup's start and end.
+enum { THREE_GROUPS_QUERIES = 192, THREE_GROUPS_HEAD = 128, THREE_GROUPS_LENGTH = 2048 };
 enum { DECODE_TILE_KEYS = 64, RESIDUAL_TILE = 32 };      // the kernels' defaults
 enum { QUERIES_TO_A_SCALE = 128, KEYS_TO_A_SCALE = 64 }; // likewise
 
@@ -121,6 +124,9 @@ static void choose_decode_shape(FmhaProblem *problem) {
         *tile = tile_within(choice->block_queries, tall ? TALL_DECODE_TILE : SHORT_DECODE_TILE);
     if (!choice->tile_keys && choice->block_keys)
         choice->tile_keys = tile_within(choice->block_keys, DECODE_TILE_KEYS);
+    // Two workgroups then still fit on a unit, and their loads take no registers.
+    if (has_groups(problem->options->device) && head <= LARGEST_SMALL_HEAD)
+        choice->decode_stages = 2;
     double workgroups = ceil((double)rows / *tile) * (double)packs * (double)sizes[AXIS_SEQUENCES];
     int compute_units = tilec_device_compute_units(problem->options->device);
     double wanted = fmax(WANTED_WORKGROUPS, WORKGROUPS_FOR_A_UNIT * compute_units);
@@ -194,10 +200,29 @@ static tilec_error *plan_quantizing(Call *call) {
     return NULL;
 }
 
+// Three groups of waves then share each tile of keys, but have a compute unit to themselves.
+static bool suits_three_groups(const FmhaProblem *problem) {
+    const int64_t *sizes = problem->sizes;
+    const FmhaChoice *choice = &problem->choice;
+    const tilec_fmha_options *o = problem->options;
+    // The last two mean nothing to such a pass.
+    unsigned plain = FMHA_CAUSAL | FMHA_TOP_LEFT | FMHA_LSE | FMHA_FAST_DROPOUT | FMHA_PACKED;
+    bool is_plain = !(choice->features & ~plain) && !choice->score_mod && !choice->mask_mod &&
+                    !o->int8_scores && !choice->tile_queries && !choice->tile_keys;
+    int64_t keys_seen = sizes[AXIS_KEYS] / (choice->features & FMHA_CAUSAL ? 2 : 1);
+    double workgroups = ceil((double)sizes[AXIS_QUERIES] / THREE_GROUPS_QUERIES) *
+                        (double)sizes[AXIS_HEADS] * (double)sizes[AXIS_BATCH];
+    return has_groups(o->device) && is_plain && o->q->dtype.bits == 16 &&
+           sizes[AXIS_HEAD_SIZE] == THREE_GROUPS_HEAD &&
+           sizes[AXIS_VALUE_SIZE] == THREE_GROUPS_HEAD && keys_seen >= THREE_GROUPS_LENGTH &&
+           sizes[AXIS_QUERIES] >= THREE_GROUPS_LENGTH && keeps_units_busy(o->device, workgroups);
+}
+
 static tilec_error *plan_forward(Call *call) {
     FmhaProblem *problem = &call->problem;
     if (problem->options->int8_scores) TRY(plan_quantizing(call));
     if (fmha_has_column_major_values(problem)) transpose_values(problem);
+    if (suits_three_groups(problem)) problem->choice.tile_queries = THREE_GROUPS_QUERIES;
     TRY(add_launch(call, FMHA_FORWARD));
     if (!problem->options->dropout_mask) return NULL;
     fmha_add_dropout(problem);

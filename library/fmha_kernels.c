@@ -55,7 +55,7 @@ bool fmha_takes_functions(FmhaProgram program) {
     return computes_scores(program) || program == FMHA_BUILD_BLOCK_MASK;
 }
 
-static const char *const size_names[] = {"BM", "BN", "BLOCK_Q", "BLOCK_K"};
+static const char *const size_names[] = {"BM", "BN", "BLOCK_Q", "BLOCK_K", "STAGES"};
 
 typedef struct {
     const char *score_mod, *mask_mod, *functions; // from cached_text
@@ -111,6 +111,7 @@ tilec_error *fmha_kernel(tilec_device *device, FmhaProgram program, FmhaChoice c
         key.sizes[0] = choice.tile_queries, key.sizes[1] = choice.tile_keys;
         TRY(cached_text(device, choice.score_mod, &key.score_mod));
     }
+    if (program == FMHA_DECODE) key.sizes[4] = choice.decode_stages;
     if (fmha_takes_functions(program)) {
         key.sizes[2] = choice.block_queries, key.sizes[3] = choice.block_keys;
         TRY(cached_text(device, choice.mask_mod, &key.mask_mod));

@@ -55,7 +55,7 @@ enum { FMHA_LONGEST_NAME = 255 }; // of a function
 // Types and head sizes are not here, since a launch reads them from the tensors.
 typedef struct {
     unsigned features;
-    int tile_queries, tile_keys; // 0 for the kernel's default
+    int tile_queries, tile_keys, decode_stages; // 0 for the kernel's default
     bool fast_math;
     int block_queries, block_keys;                // 0 without a block mask
     const char *score_mod, *mask_mod, *functions; // as in the options

@@ -1,6 +1,7 @@
 // A product as a list of launches: which kernels suit its shapes, and what they need in between.
 #include "library/errors.h"
 #include "library/gemm_problem.h"
+#include "library/kernels.h"
 #include "library/launches.h"
 
 #include <math.h>
@@ -11,8 +12,9 @@ enum { MOST_VECTOR_ROWS = 4 };
 // K is split until there are about this many workgroups for each compute unit.
 #define WORKGROUPS_FOR_A_UNIT 2.5
 enum { MOST_SPLITS = 32 };
-// A part of a dense product has few workgroups beside it, so it keeps more loads on their way.
-enum { SPLIT_STEP = 64, SPLIT_STAGES = 4 };
+// A part of a dense product, or a wide tile, has few workgroups beside it, so it keeps more loads
+// on their way.
+enum { DEEP_STEP = 64, DEEP_STAGES = 4 };
 
 // A workgroup's share of c, and the least part of K that is worth a pass through the workspace.
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
 } Share;
 
 static const Share tile_share = {64, 64, 512};
+static const Share wide_share = {128, 256, 4096};
 static const Share row_vector_share = {MOST_VECTOR_ROWS, 16, 4096};
 static const Share column_vector_share = {MOST_VECTOR_ROWS, 256, 128};
 
@@ -53,13 +56,16 @@ static tilec_error *choose_method(Call *call) {
     return NULL;
 }
 
+static double workgroups_for(const GemmProblem *problem, Share share) {
+    return ceil((double)problem->m / share.rows) * ceil((double)problem->n / share.columns);
+}
+
 static int64_t best_splits(const Call *call) {
     const GemmProblem *problem = &call->problem;
     Share share = !call->by_vector                     ? tile_share
                   : problem->storage == STORED_COLUMNS ? column_vector_share
                                                        : row_vector_share;
-    double workgroups =
-        ceil((double)problem->m / share.rows) * ceil((double)problem->n / share.columns);
+    double workgroups = workgroups_for(problem, share);
     double wanted = WORKGROUPS_FOR_A_UNIT * tilec_device_compute_units(problem->options->device);
     double splits =
         fmin(round(wanted / fmax(workgroups, 1)), (double)problem->k / share.least_depth);
@@ -125,6 +131,15 @@ static bool transpose_if_by_columns(GemmTensor *matrix) {
     return true;
 }
 
+// Such a tile reads a quarter less, but has its compute unit to itself. So it needs a long sum to
+// hide its start and its end.
+static bool suits_wide_tiles(const GemmProblem *problem) {
+    const tilec_gemm_options *o = problem->options;
+    return has_groups(o->device) && o->a->dtype.bits == 16 && o->c->dtype.bits == 16 &&
+           problem->m >= wide_share.rows && problem->k >= wide_share.least_depth &&
+           keeps_units_busy(o->device, workgroups_for(problem, wide_share));
+}
+
 static tilec_error *plan_product(Call *call) {
     GemmProblem *problem = &call->problem;
     GemmChoice *choice = &problem->choice;
@@ -133,14 +148,19 @@ static tilec_error *plan_product(Call *call) {
         choice->values[GEMM_TA] = transpose_if_by_columns(problem->a);
         choice->values[GEMM_TB] = !transpose_if_by_columns(problem->weights);
     }
-    if (problem->m == 1) choice->values[GEMM_BM] = 1; // which saves the GEMV a search
+    if (dense && suits_wide_tiles(problem)) {
+        choice->values[GEMM_BM] = wide_share.rows, choice->values[GEMM_BN] = wide_share.columns;
+        choice->values[GEMM_BK] = DEEP_STEP, choice->values[GEMM_STAGES] = DEEP_STAGES;
+    }
+    if (call->by_vector && problem->m == 1)
+        choice->values[GEMM_BM] = 1; // which saves the GEMV a search
     GemmProgram program = call->by_vector ? GEMM_VECTOR : dense ? GEMM_DENSE : GEMM_QUANTIZED;
     if (call->splits == 1) return add_launch(call, program, choice, problem->count);
 
     GemmChoice first = *choice;
     first.values[GEMM_SPLIT] = true;
     first.values[GEMM_BIAS] = first.values[GEMM_ACTIVATION] = first.values[GEMM_RESIDUAL] = 0;
-    first.values[GEMM_BK] = SPLIT_STEP, first.values[GEMM_STAGES] = SPLIT_STAGES;
+    first.values[GEMM_BK] = DEEP_STEP, first.values[GEMM_STAGES] = DEEP_STAGES;
     TRY(add_launch(call, dense ? GEMM_SPLIT_K : program, &first, call->input_count));
     return add_launch(call, GEMM_SPLIT_K_SUM, choice, problem->count);
 }

@@ -7,20 +7,21 @@
 #define HAS(name) (1U << GEMM_##name)
 
 static const char *const parameter_names[GEMM_PARAMETERS] = {
-    "FORMAT", "GROUP", "ZEROS",      "ACT_ORDER", "WHOLE_ROWS", "SPLIT", "TA",    "TB",
-    "SCALES", "BIAS",  "ACTIVATION", "RESIDUAL",  "BM",         "BK",    "STAGES"};
+    "FORMAT", "GROUP", "ZEROS",      "ACT_ORDER", "WHOLE_ROWS", "SPLIT", "TA", "TB",
+    "SCALES", "BIAS",  "ACTIVATION", "RESIDUAL",  "BM",         "BN",    "BK", "STAGES"};
 
 enum {
     WEIGHTS = HAS(FORMAT) | HAS(GROUP) | HAS(ZEROS) | HAS(ACT_ORDER),
     EPILOGUE = HAS(BIAS) | HAS(ACTIVATION) | HAS(RESIDUAL),
-    ZERO_IS_DEFAULT = HAS(GROUP) | HAS(BM) | HAS(BK) | HAS(STAGES),
+    ZERO_IS_DEFAULT = HAS(GROUP) | HAS(BM) | HAS(BN) | HAS(BK) | HAS(STAGES),
 };
 
 static const struct {
     const char *path;
     unsigned parameters;
 } programs[] = {
-    [GEMM_DENSE] = {"gemm/gemm.tile", HAS(TA) | HAS(TB) | HAS(SCALES) | EPILOGUE},
+    [GEMM_DENSE] = {"gemm/gemm.tile", HAS(TA) | HAS(TB) | HAS(SCALES) | EPILOGUE | HAS(BM) |
+                                          HAS(BN) | HAS(BK) | HAS(STAGES)},
     [GEMM_SPLIT_K] = {"gemm/split_k.tile", HAS(TA) | HAS(TB) | HAS(BK) | HAS(STAGES)},
     [GEMM_SPLIT_K_SUM] = {"gemm/split_k_sum.tile", HAS(SCALES) | EPILOGUE},
     [GEMM_QUANTIZED] = {"gemm/quantized.tile", WEIGHTS | HAS(SPLIT) | EPILOGUE},

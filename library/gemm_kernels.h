@@ -31,6 +31,7 @@ typedef enum {
     GEMM_ACTIVATION,
     GEMM_RESIDUAL,
     GEMM_BM,
+    GEMM_BN,
     GEMM_BK,
     GEMM_STAGES,
     GEMM_PARAMETERS

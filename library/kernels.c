@@ -2,6 +2,7 @@
 
 #include "library/errors.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,4 +72,14 @@ tilec_error *cached_text(tilec_device *device, const char *text, const char **ke
     if (text) TRY(cached_entry(device, NULL, text, strlen(text) + 1, &entry));
     *kept = entry ? entry->key : NULL;
     return NULL;
+}
+
+bool has_groups(const tilec_device *device) {
+    return strcmp(tilec_device_target(device), "sm_90a") == 0;
+}
+
+bool keeps_units_busy(const tilec_device *device, double workgroups) {
+    const double busy_share = 0.95;
+    double rounds = workgroups / tilec_device_compute_units(device);
+    return rounds > busy_share * ceil(rounds);
 }

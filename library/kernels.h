@@ -17,4 +17,9 @@ tilec_error *cached_kernel(tilec_device *device, KernelOpener *open, const void 
 // The device's copy of a text, whose address can stand for it in a key. NULL stays NULL.
 tilec_error *cached_text(tilec_device *device, const char *text, const char **kept);
 
+// Its waves multiply in groups, and its tiles reach LDS past the registers.
+bool has_groups(const tilec_device *device);
+// With one workgroup on each at a time, until nearly the end.
+bool keeps_units_busy(const tilec_device *device, double workgroups);
+
 #endif

@@ -13,6 +13,7 @@ from tilec._errors import Error
 from tilec._tensors import CUDA, ROCM
 
 _LARGEST_HEAD = 512
+_FASTEST_HEADS = (64, 128)
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 # The last two stand for plain tensors while torch.compile traces.
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)
@@ -89,11 +90,13 @@ def _shapes_fit(q: Any, k: Any, v: Any, mask: Any, enable_gqa: bool) -> bool:
     )
 
 
-def _why_slower_on_nvidia(q: Any, k: Any, v: Any, *options: Any) -> str | None:
-    """docs/performance.md has the measurements."""
-    call = cuda.SDPAParams(q, k, v, *options)
-    if _target(q.device.index) in ("sm_90", "sm_90a") and cuda.can_use_cudnn_attention(call):
-        return "cuDNN is faster"
+def _why_slower_on_nvidia(q: Any, k: Any, v: Any, mask: Any, *options: Any) -> str | None:
+    """docs/hopper.md has the measurements."""
+    target, call = _target(q.device.index), cuda.SDPAParams(q, k, v, mask, *options)
+    if target in ("sm_90", "sm_90a") and cuda.can_use_cudnn_attention(call):
+        # cuDNN would get a boolean mask as a bias, and skip no tile.
+        skips = target == "sm_90a" and mask is not None and mask.dtype == torch.bool
+        return None if skips and q.size(-1) in _FASTEST_HEADS else "cuDNN is as fast"
     if cuda.can_use_flash_attention(call):
         return "its FlashAttention is as fast"
     if q.dtype == torch.float32 and cuda.can_use_efficient_attention(call):

@@ -32,13 +32,13 @@ static bool can_run(const Target *target, int capability, int lds_bytes) {
            target->lds_bytes <= lds_bytes;
 }
 
-// Groups have to be asked for: docs/nvidia.md says why.
+// Of two for one chip, the later has more of its instructions.
 static const Target *newest_that_runs(int capability, int lds_bytes) {
     const Target *best = NULL;
     for (int i = 0; i < target_count(); i++) {
         const Target *target = target_at(i);
-        if (can_run(target, capability, lds_bytes) && !target->family->has_groups &&
-            (!best || chip_capability(target->name) > chip_capability(best->name)))
+        if (can_run(target, capability, lds_bytes) &&
+            (!best || chip_capability(target->name) >= chip_capability(best->name)))
             best = target;
     }
     return best;

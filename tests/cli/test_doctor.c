@@ -30,7 +30,7 @@ START_TEST(a_sound_machine_is_described) {
                                         "\nhip:0     gfx1201 (RDNA 4)\n",
                                         "\nhip:1     GPU 1 is a gfx1036",
                                         "\nCUDA      12.8, /",
-                                        "\ncuda:0    sm_90 (Hopper), Stand-in\n",
+                                        "\ncuda:0    sm_90a (Hopper), Stand-in\n",
                                         "libamd_comgr.so.",
                                         "\nNVRTC     ",
                                         "/kernels\n",

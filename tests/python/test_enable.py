@@ -96,7 +96,7 @@ def test_the_rest_goes_to_pytorch_with_a_reason(capsys):
     for cause, call in calls.items():
         wanted = call()
         with tilec.simulator(), tilec.enable(even_if_slower=True):
-            torch.testing.assert_close(call(), wanted, rtol=0, atol=0)
+            torch.testing.assert_close(call(), wanted, rtol=0, atol=0, equal_nan=True)
         tilec.report(clear=True)
         assert cause in capsys.readouterr().out.partition("-> PyTorch: ")[2]
     with tilec.simulator(), tilec.enable(), pytest.raises(RuntimeError) as raised:

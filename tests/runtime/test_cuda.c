@@ -70,8 +70,8 @@ START_TEST(auto_takes_a_gpu_that_suits) {
 }
 
 START_TEST(a_chip_takes_the_newest_target_that_it_can_run) {
-    static const char *const chips[][2] = {{"80", "sm_80"}, {"86", "sm_86"},  {"89", "sm_89"},
-                                           {"90", "sm_90"}, {"100", "sm_90"}, {"120", "sm_89"}};
+    static const char *const chips[][2] = {{"80", "sm_80"},  {"86", "sm_86"},  {"89", "sm_89"},
+                                           {"90", "sm_90a"}, {"100", "sm_90"}, {"120", "sm_89"}};
     for (int i = 0; i < COUNT(chips); i++) {
         use_cuda_double(chips[i][0]);
         ck_assert_str_eq(tilec_device_target(open_device_named("cuda", NULL)), chips[i][1]);

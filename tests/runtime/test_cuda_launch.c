@@ -1,4 +1,6 @@
 // What the CUDA driver is given for a launch, as its double sees it.
+#include "runtime/tilec_fmha.h"
+#include "runtime/tilec_gemm.h"
 #include "tests/doubles/cuda.h"
 #include "tests/runtime/allocations.h"
 #include "tests/runtime/fixture.h"
@@ -186,6 +188,32 @@ START_TEST(shared_memory_is_reserved_passed_and_recorded) {
     assert_contains(replay("90", "", 1), "the cubin is damaged");
 }
 
+static DLTensor on_gpu(uintptr_t place, int rank, int64_t *shape) {
+    DLTensor tensor = tilec_tensor(NULL, (char *)0x10000 + (place << 32), "f16", rank, shape);
+    tensor.device = (DLDevice){kDLCUDA, 0};
+    return tensor;
+}
+
+START_TEST(the_library_fills_hopper_with_larger_tiles) {
+    if (!has_nvrtc()) return;
+    use_cuda_double("90");
+    tilec_device *device = open_device_named("cuda", NULL);
+    int64_t heads[] = {4, 4096, 16, 128}, square[] = {4096, 4096};
+    DLTensor q = on_gpu(1, 4, heads), o = on_gpu(2, 4, heads);
+    tilec_fmha_options attention = tilec_fmha_defaults(device);
+    attention.q = attention.k = attention.v = &q, attention.o = &o;
+    attention.fast_dropout = true; // as Python has it, with dropout or without
+    assert_ok(tilec_fmha_forward(&attention, NULL));
+    ck_assert_uint_eq(seen()->block[0], 384);
+    ck_assert_uint_eq(seen()->grid[1], 22);
+
+    DLTensor a = on_gpu(3, 2, square), c = on_gpu(4, 2, square);
+    tilec_gemm_options gemm = tilec_gemm_defaults(device);
+    gemm.a = gemm.b = &a, gemm.c = &c;
+    assert_ok(tilec_gemm(&gemm, NULL));
+    ck_assert_uint_eq(seen()->grid[1], 16);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("runtime: launching on cuda");
     TCase *cases = tcase_create("launches");
@@ -195,6 +223,7 @@ Suite *test_suite(void) {
     tcase_add_test(cases, tensors_must_be_within_the_gpus_reach);
     tcase_add_test(cases, the_simulator_compiles_for_nvidia_but_runs_nothing);
     tcase_add_loop_test(cases, shared_memory_is_reserved_passed_and_recorded, 0, 2);
+    tcase_add_test(cases, the_library_fills_hopper_with_larger_tiles);
     suite_add_tcase(suite, cases);
     return suite;
 }
