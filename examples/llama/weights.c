@@ -9,7 +9,7 @@ enum { LARGEST_SIZE = 1 << 24, MOST_BLOCKS = 4096 };
 typedef struct {
     Gguf *file;
     tilec_device *device;
-    char block[16]; // what the names of its tensors start with
+    char block[20]; // what the names of its tensors start with
 } Reader;
 
 static int64_t read_size(const Reader *r, const char *key, double otherwise, int64_t most) {
