@@ -16,7 +16,11 @@ from .problems import BACKWARD_WORK, WARMING_SIZE, Shape, plain_attention
 from .timing import Report, Run, print_table, random_f16, speed_ratio, teraflops, time_interleaved
 
 FLASH = "FlashAttention-2"
-MEAN_TARGETS, LEAST_TARGET = {"forward": 1.0, "backward": 0.9}, 0.8
+TARGETS = {  # of the geometric mean
+    "forward": {FLASH: 1.0, "cuDNN": 0.95, "Triton": 1.1},
+    "backward": {FLASH: 0.9, "cuDNN": 0.85, "Triton": 1.0},
+}
+LEAST_TARGET = 0.8
 
 Attend = Callable[[Any, Any, Any, bool], Any]  # on [batch, heads, rows, head size]
 
@@ -83,13 +87,13 @@ def _summarise(report: Report, direction: str, times: dict[Shape, dict[str, floa
             for shape, seconds in times.items()
         ),
     )
-    ratios = [r for seconds in times.values() if (r := speed_ratio(seconds, "tilec", FLASH))]
-    complete = len(ratios) == len(times)
-    mean = statistics.geometric_mean(ratios) if complete else None
-    report.ratio(f"{direction} over {FLASH}, geometric mean", mean, MEAN_TARGETS[direction])
-    report.ratio(
-        f"{direction} over {FLASH}, least", min(ratios) if complete else None, LEAST_TARGET
-    )
+    for rival in (name for name in names if name != "tilec"):
+        ratios = [r for seconds in times.values() if (r := speed_ratio(seconds, "tilec", rival))]
+        mean = statistics.geometric_mean(ratios) if len(ratios) == len(times) else None
+        report.ratio(f"{direction} over {rival}, geometric mean", mean, TARGETS[direction][rival])
+        if rival == FLASH:
+            least = min(ratios) if mean else None
+            report.ratio(f"{direction} over {FLASH}, least", least, LEAST_TARGET)
 
 
 def measure(

@@ -12,6 +12,7 @@ from triton.testing import do_bench, do_bench_cudagraph
 from .breadth_cases import CASES, Call, Case
 from .timing import Report, cell, check_results, print_table
 
+MEAN_TARGET, LEAST_TARGET = 0.95, 0.6
 TOLERANCE = 2e-2  # against a rival, which rounds as we do, to as few as 8 bits
 
 
@@ -64,4 +65,5 @@ def measure(report: Report, pattern: str) -> None:
     print_table(["Workload", "tilec, µs", "Speed over the fastest", "Over each"], rows)
     if ratios:
         mean = statistics.geometric_mean(ratios)
-        print(f"over {len(ratios)} workloads: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+        report.ratio(f"{len(ratios)} workloads, geometric mean", mean, MEAN_TARGET)
+        report.ratio(f"{len(ratios)} workloads, least", min(ratios), LEAST_TARGET)

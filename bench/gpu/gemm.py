@@ -1,4 +1,4 @@
-"""The f16 GEMM beside the vendor's library and Triton."""
+"""GEMMs in f16 and fp8, beside the vendor's library and Triton."""
 
 import functools
 import json
@@ -8,6 +8,7 @@ from typing import Any
 
 import tilec
 import torch
+from tilec._operators.linear import multiply
 
 from .problems import GEMM_SIZE
 from .timing import (
@@ -22,9 +23,12 @@ from .timing import (
     time_interleaved,
 )
 
-TARGET = 0.65
+TARGETS = {"f16": 0.95, "fp8": 0.85}  # of tilec_gemm, back to back
+LIBRARY = "cuBLAS" if torch.version.hip is None else "hipBLAS"
 PROGRAM = tilec.LIBRARY_DIR / "matmul.tile"
 OPERATIONS = 2 * GEMM_SIZE**3
+
+Makers = dict[str, Callable[[], Run]]
 
 
 def shipped_choices() -> dict[str, object]:
@@ -53,31 +57,57 @@ def operands() -> tuple[Any, Any, list[Any]]:
     return a, b, [a.float() @ b.float()]
 
 
-def measure(report: Report, with_triton: bool) -> None:
+def _library_run(a: Any, b: Any) -> Run:
+    c = a.new_zeros(a.shape[0], b.shape[1], dtype=torch.float16)
+
+    def run() -> list[Any]:
+        multiply(a, b.T, c)
+        return [c]
+
+    return run
+
+
+def _f16_makers(with_triton: bool) -> tuple[Makers, list[Any]]:
     a, b, expected = operands()
-    library = "cuBLAS" if torch.version.hip is None else "hipBLAS"
-    makers: dict[str, Callable[[], Run]] = {
-        "tilec": functools.partial(make_run, PROGRAM, a, b),
-        library: lambda: lambda: [a @ b],
+    makers: Makers = {
+        "tilec_gemm": functools.partial(_library_run, a, b),
+        "tilec, matmul.tile": functools.partial(make_run, PROGRAM, a, b),
+        LIBRARY: lambda: lambda: [a @ b],
     }
     if with_triton:
         from . import triton_runs
 
         makers["Triton"] = functools.partial(triton_runs.gemm, a, b)
-    times = {
-        method: time_interleaved(report, "GEMM", makers, expected, timer)
-        for method, timer in (
-            ("back to back", steady_state_seconds),
-            ("cache cleared", flushed_seconds),
-        )
+    return makers, expected
+
+
+def _fp8_makers() -> tuple[Makers, list[Any]]:
+    """The vendor's library takes b only by columns."""
+    a, rows = (random_f16(GEMM_SIZE, GEMM_SIZE).to(torch.float8_e4m3fn) for _ in range(2))
+    one = torch.ones((), device=a.device)
+    makers: Makers = {
+        "tilec_gemm": functools.partial(_library_run, a, rows.T),
+        LIBRARY: lambda: lambda: [torch._scaled_mm(a, rows.T, one, one, out_dtype=torch.float16)],
     }
+    return makers, [a.float() @ rows.float().T]
+
+
+def measure(report: Report, with_triton: bool) -> None:
+    problems = {"f16": _f16_makers(with_triton), "fp8": _fp8_makers()}
+    timers = {"back to back": steady_state_seconds, "cache cleared": flushed_seconds}
+    times = {
+        (kind, method): time_interleaved(report, f"{kind} GEMM", *problem, timer)
+        for kind, problem in problems.items()
+        for method, timer in timers.items()
+    }
+    names = list(problems["f16"][0])
     print_table(
-        [f"f16 GEMM at {GEMM_SIZE} cubed, TFLOP/s", *makers],
+        [f"GEMM at {GEMM_SIZE} cubed, TFLOP/s", *names],
         (
-            [method, *(teraflops(OPERATIONS, seconds.get(name)) for name in makers)]
-            for method, seconds in times.items()
+            [", ".join(case), *(teraflops(OPERATIONS, seconds.get(name)) for name in names)]
+            for case, seconds in times.items()
         ),
     )
-    for method, seconds in times.items():
-        ratio = speed_ratio(seconds, "tilec", library)
-        report.ratio(f"GEMM over {library}, {method}", ratio, TARGET)
+    for kind, target in TARGETS.items():
+        ratio = speed_ratio(times[kind, "back to back"], "tilec_gemm", LIBRARY)
+        report.ratio(f"tilec_gemm over {LIBRARY}, {kind}", ratio, target)
