@@ -24,6 +24,7 @@ from .timing import (
 )
 
 TARGETS = {"f16": 0.95, "fp8": 0.85}  # of tilec_gemm, back to back
+PROGRAM_TARGET = 0.65  # of matmul.tile, by either method
 LIBRARY = "cuBLAS" if torch.version.hip is None else "hipBLAS"
 PROGRAM = tilec.LIBRARY_DIR / "matmul.tile"
 OPERATIONS = 2 * GEMM_SIZE**3
@@ -111,3 +112,6 @@ def measure(report: Report, with_triton: bool) -> None:
     for kind, target in TARGETS.items():
         ratio = speed_ratio(times[kind, "back to back"], "tilec_gemm", LIBRARY)
         report.ratio(f"tilec_gemm over {LIBRARY}, {kind}", ratio, target)
+    for method in timers:
+        ratio = speed_ratio(times["f16", method], "tilec, matmul.tile", LIBRARY)
+        report.ratio(f"matmul.tile over {LIBRARY}, {method}", ratio, PROGRAM_TARGET)
