@@ -48,4 +48,13 @@ int shared_swizzled_bits(const SharedLayout *layout);
 // The longest aligned run of bytes, up to `limit`, that stays aligned and in order.
 int shared_vector_bytes(const SharedLayout *layout, int limit);
 
+// Of all of its versions.
+static inline int buffer_bytes(const Memory *buffer) {
+    return buffer->versions * buffer->layout->bytes;
+}
+
+static inline bool buffers_overlap(const Memory *x, const Memory *y) {
+    return x->offset < y->offset + buffer_bytes(y) && y->offset < x->offset + buffer_bytes(x);
+}
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "ir/analysis/order.h"
 #include "ir/groups.h"
+#include "ir/shared_layout.h"
 #include "ir/tensor_maps.h"
 #include "ir/verify_op.h"
 #include "support/basics.h"
@@ -66,11 +67,6 @@ typedef struct {
     VEC(Running) all; // the oldest first
 } Tracker;
 
-static bool overlap(const Memory *x, const Memory *y) {
-    return x->offset < y->offset + y->versions * y->layout->bytes &&
-           y->offset < x->offset + x->versions * x->layout->bytes;
-}
-
 static bool overwrites_operand(const Tracker *t, const Op *write) {
     for (int i = 0; i < t->all.count; i++)
         for (int side = 0; t->all.items[i].overtaken && side < 2; side++) {
@@ -79,7 +75,7 @@ static bool overwrites_operand(const Tracker *t, const Op *write) {
             const Memory *read = op_memory(operand), *written = op_memory(write);
             bool is_other_version =
                 read == written && read->versions > 1 && !t->all.items[i].is_old;
-            if (!is_other_version && overlap(read, written)) return true;
+            if (!is_other_version && buffers_overlap(read, written)) return true;
         }
     return false;
 }

@@ -146,7 +146,7 @@ double cost_of_depth(const Kernel *kernel) {
     FOR_EACH_OP (op, &order.ops) {
         if (op->code != OP_STORE || !is_buffer_access(op) || !place_of(&order, op)->loop) continue;
         const Op *value = op->args[ACCESS_VALUE];
-        // A version beyond those is held by a running product, and puts no load further ahead.
+        // A spare version earns nothing here, or deep steps with few stages would be preferred.
         int asked = max_int(op_stages(place_of(&order, op)->loop), 1);
         if (op_memory(op)->pipeline || value->code == OP_CARRIED || reads_input(kernel, value))
             depth = max_int(depth, min_int(op_memory(op)->versions, asked));

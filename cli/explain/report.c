@@ -42,7 +42,7 @@ static void write_buffers(Text *out, const Explanation *e) {
         const Buffer *buffer = &e->buffers.items[i];
         const Memory *memory = buffer->memory;
         text_printf(out, "  %5d .. %-5d  %s: %s (%s)\n", memory->offset,
-                    memory->offset + memory->versions * memory->layout->bytes, buffer->name,
+                    memory->offset + buffer_bytes(memory), buffer->name,
                     describe_buffer(e->arena, buffer), describe_place(e, memory->span));
     }
 }

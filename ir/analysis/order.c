@@ -54,3 +54,11 @@ bool order_inside(const Order *order, const Op *op, const Op *outer) {
     int position = place_of(order, op)->position;
     return position > place_of(order, outer)->position && position <= place_of(order, outer)->end;
 }
+
+bool is_innermost_without_exit(const Order *order, const Op *loop) {
+    for (int at = place_of(order, loop)->position + 1; at <= place_of(order, loop)->end; at++) {
+        const Op *op = order->ops.items[at];
+        if (op->code == OP_BREAK || op_is_loop(op)) return false;
+    }
+    return true;
+}

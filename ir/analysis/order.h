@@ -43,5 +43,6 @@ static inline Op *result_of(const Order *order, const Op *carried) {
 
 // Is `op` nested in `outer`, at any depth?
 bool order_inside(const Order *order, const Op *op, const Op *outer);
+bool is_innermost_without_exit(const Order *order, const Op *loop);
 
 #endif

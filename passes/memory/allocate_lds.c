@@ -39,14 +39,10 @@ typedef struct {
 
 typedef VEC(Life) Lives;
 
-static int bytes_of(const Memory *buffer) {
-    return buffer->layout->bytes * buffer->versions;
-}
-
 // A group swizzles whole addresses, not offsets within the buffer.
 static int alignment_of(const Memory *buffer) {
     return max_int(SWIZZLED_ROWS * matrix_row_bytes(buffer),
-                   bytes_of(buffer) < LINE_BYTES ? 16 : LINE_BYTES);
+                   buffer_bytes(buffer) < LINE_BYTES ? 16 : LINE_BYTES);
 }
 
 static void extend(Interval *time, int first, int last) {
@@ -64,7 +60,8 @@ static bool meet(Interval a, Interval b) {
 
 static int larger_first(const void *a, const void *b) {
     const Memory *x = ((const Life *)a)->buffer, *y = ((const Life *)b)->buffer;
-    return bytes_of(x) != bytes_of(y) ? bytes_of(y) - bytes_of(x) : x->number - y->number;
+    return buffer_bytes(x) != buffer_bytes(y) ? buffer_bytes(y) - buffer_bytes(x)
+                                              : x->number - y->number;
 }
 
 BufferUsages *buffer_usages(Arena *arena, const Kernel *kernel, const Order *order) {
@@ -132,11 +129,11 @@ static int first_fit(Arena *arena, const Lives *lives) {
     int total = 0;
     const Life **rivals = NEW_ARRAY(arena, const Life *, lives->count);
     for (const Life *life = lives->items; life < lives->items + lives->count; life++) {
-        int bytes = bytes_of(life->buffer), offset = 0, count = 0;
+        int bytes = buffer_bytes(life->buffer), offset = 0, count = 0;
         for (const Life *other = lives->items; other < life; other++)
             if (meet(life->time, other->time)) rivals[count++] = other;
         for (int i = 0; i < count && offset < MAX_BYTES; i++) {
-            int start = rivals[i]->buffer->offset, end = start + bytes_of(rivals[i]->buffer);
+            int start = rivals[i]->buffer->offset, end = start + buffer_bytes(rivals[i]->buffer);
             if (offset >= end || offset + bytes <= start) continue;
             offset = round_up(end, alignment_of(life->buffer));
             i = -1;
@@ -177,11 +174,11 @@ bool allocate_lds(Kernel *kernel, Diagnostics *diags) {
         find_lives(kernel->arena, buffer_usages(kernel->arena, kernel, &order), ALWAYS, false);
     if (!lives.items) return false;
     const Life *highest = lives.items;
-    while (highest->buffer->offset + bytes_of(highest->buffer) < kernel->lds_bytes) highest++;
+    while (highest->buffer->offset + buffer_bytes(highest->buffer) < kernel->lds_bytes) highest++;
     for (const Life *life = lives.items; life < lives.items + lives.count; life++)
         if (meet(life->time, highest->time))
             diag_note(diags, life->buffer->span, "'%s', %s, takes %d bytes", life->buffer->name,
-                      type_string(kernel->arena, life->buffer->type), bytes_of(life->buffer));
+                      type_string(kernel->arena, life->buffer->type), buffer_bytes(life->buffer));
     int factor = 2;
     while (kernel->lds_bytes / factor > kernel->target->lds_bytes) factor *= 2;
     diag_help(diags, "make these tiles %d times smaller, or keep fewer of them in use at a time",

@@ -62,9 +62,7 @@ static bool merge(const Placer *p, Pending *into, const Pending *from) {
 static bool share_bytes(Touch a, Touch b) {
     const Memory *x = a.memory, *y = b.memory;
     if (x == y) return a.lead == b.lead && !(a.advancing && a.advancing == b.advancing);
-    return x->argument < 0 && y->argument < 0 &&
-           x->offset < y->offset + y->versions * y->layout->bytes &&
-           y->offset < x->offset + x->versions * x->layout->bytes;
+    return x->argument < 0 && y->argument < 0 && buffers_overlap(x, y);
 }
 
 static Need need_of(const Pending *pending, Touch touch) {

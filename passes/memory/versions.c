@@ -50,16 +50,16 @@ static int most_workgroups(const Staging *s, int count) {
 
 // A version stays in use for longer where a lone product runs on into the next iteration, and where
 // several groups drift apart. They get one more if that costs no workgroup. For a lone product, a
-// third is also worth all workgroups but two.
-static bool deserves_one_more(const Staging *s, int count) {
+// third is also worth all workgroups but two. Returns the new count.
+static int add_spare_version(const Staging *s, int count) {
     bool is_lone = s->group_products == 1, drifts = s->kernel->threads > GROUP_WAVES * LANES;
     if (!s->copies || !s->group_products || !(is_lone || drifts) || count >= MOST_BULK_VERSIONS)
-        return false;
+        return count;
     int kept = max_int(most_workgroups(s, count), 1);
-    bool deserves =
-        most_workgroups(s, count + 1) >= (is_lone && count == 2 ? min_int(kept, 2) : kept);
-    set_versions(s, count + deserves, false);
-    return deserves;
+    if (is_lone && count == 2) kept = min_int(kept, 2);
+    if (most_workgroups(s, count + 1) >= kept) count++;
+    set_versions(s, count, false);
+    return count;
 }
 
 Versions choose_versions(const Staging *s) {
@@ -72,7 +72,7 @@ Versions choose_versions(const Staging *s) {
     for (; !place_versions(s, versions.count, false) && versions.count > 1; versions.count--)
         if (!versions.needed_bytes && s->copies) versions.needed_bytes = s->kernel->lds_bytes;
     versions.in_place = versions.count == 1 && !fits_all_iteration(s);
-    if (!versions.needed_bytes) versions.count += deserves_one_more(s, versions.count);
+    if (!versions.needed_bytes) versions.count = add_spare_version(s, versions.count);
     return versions;
 }
 

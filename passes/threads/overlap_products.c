@@ -127,14 +127,6 @@ static void schedule_block(Scheduler *s, Block *block) {
 
 // ---- Across iterations
 
-static bool is_innermost_without_exit(const Order *order, const Op *loop) {
-    for (int at = place_of(order, loop)->position + 1; at <= place_of(order, loop)->end; at++) {
-        const Op *op = order->ops.items[at];
-        if (op->code == OP_BREAK || op_is_loop(op)) return false;
-    }
-    return true;
-}
-
 // Each wave waits for bulk copies by itself. So if nothing else is written to LDS, a loop's one
 // barrier only keeps the next copies from starting too early, and the other waves may run on.
 static void relax_barrier(const Order *order, const Op *loop) {

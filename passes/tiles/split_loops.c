@@ -223,12 +223,7 @@ static void settle(Op *comparison, Op *value) {
 
 static bool can_split(const Order *order, const Op *loop) {
     const Scalar *step = constant_of(loop->args[2]);
-    if (!step || step->i <= 0) return false;
-    const Place *place = place_of(order, loop);
-    for (int at = place->position + 1; at <= place->end; at++)
-        if (op_is_loop(order->ops.items[at]) || order->ops.items[at]->code == OP_BREAK)
-            return false;
-    return true;
+    return step && step->i > 0 && is_innermost_without_exit(order, loop);
 }
 
 typedef struct {

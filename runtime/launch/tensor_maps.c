@@ -36,6 +36,6 @@ tilec_error *packet_add_maps(tilec_device *device, Packet *packet, const LaunchC
         TRY(device->ops->map_tensor(device, &mapped, map));
         packet_add_map(packet, map);
     }
-    if (maps->count) packet_list_fields(packet);
+    packet_list_fields(packet);
     return NULL;
 }
