@@ -121,11 +121,27 @@ static bool check_storage(const char *name, PyObject *object, const DLTensor *te
                   name);
 }
 
-static bool describe(Borrowed *borrowed, const char *name, PyObject *object, Described *described) {
-    PyObject *answer = PyObject_CallFunction(hooks.check_type, "sO", name, Py_TYPE(object));
+// A call's tensors mostly have one type, so the last that passed is remembered.
+static bool check_type(const char *name, PyObject *type, bool *is_torch) {
+    static PyObject *passed;
+    static bool passed_is_torch;
+    if (type == passed) {
+        *is_torch = passed_is_torch;
+        return true;
+    }
+    PyObject *answer = PyObject_CallFunction(hooks.check_type, "sO", name, type);
     if (!answer) return false;
-    bool is_torch = answer == Py_True;
+    PyObject *earlier = passed;
+    passed = Py_NewRef(type);
+    *is_torch = passed_is_torch = answer == Py_True;
     Py_DECREF(answer);
+    Py_XDECREF(earlier);
+    return true;
+}
+
+static bool describe(Borrowed *borrowed, const char *name, PyObject *object, Described *described) {
+    bool is_torch;
+    if (!check_type(name, (PyObject *)Py_TYPE(object), &is_torch)) return false;
     const ExchangeTable *table = exchange_table(object);
     if (table ? describe_by_table(table, object, described)
               : describe_by_capsule(borrowed, object, described))

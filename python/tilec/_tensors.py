@@ -48,15 +48,19 @@ def is_torch(tensor: object) -> bool:
     return hasattr(tensor, "grad_fn")
 
 
-def is_watched(torch: Any) -> bool:
-    """Whether anything but autograd follows PyTorch's operators now."""
+def is_traced(torch: Any) -> bool:
+    """Whether a tracer, a mode or a transform takes PyTorch's operators now."""
     return bool(
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch._C._get_tracing_state()
-        or torch.autograd._profiler_enabled()
     )
+
+
+def is_watched(torch: Any) -> bool:
+    """Whether anything but autograd follows them."""
+    return is_traced(torch) or bool(torch.autograd._profiler_enabled())
 
 
 def _is_cupy(tensor: object) -> bool:
@@ -156,6 +160,8 @@ def full(like: Any, shape: Sequence[int], value: float, element: str) -> Any:
 
 
 def workspace(like: Any, size: int) -> Any:
+    if is_torch(like):  # in a quarter of the time
+        return like.new_empty((size,), dtype=sys.modules["torch"].uint8)
     return empty(like, (size,), "u8")
 
 
