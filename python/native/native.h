@@ -92,6 +92,19 @@ bool set_options(OptionTable *table, void *options, Borrowed *borrowed, PyObject
 // `allocate(like, bytes)` makes it.
 bool borrow_workspace(Borrowed *borrowed, PyObject *allocate, size_t bytes, void **workspace);
 
+// ---- declines.c and gate.c
+
+// Of the call that the gate has passed to Python on this thread, or 0.
+extern _Thread_local uint64_t signature_in_python;
+
+// If so, the call is counted.
+bool declined_before(uint64_t signature);
+PyObject *decline_alike(PyObject *module, PyObject *number);
+PyObject *take_repeats(PyObject *module, PyObject *number);
+PyObject *forget_declines(PyObject *module, PyObject *nothing);
+// link_gate(addresses of PyTorch's functions, the keys of the kernel in Python) -> its address
+PyObject *link_gate(PyObject *module, PyObject *arguments);
+
 // ---- kernel.c, attention.c and gemm.c
 
 extern PyType_Spec kernel_spec;

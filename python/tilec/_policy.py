@@ -14,7 +14,7 @@ from tilec._tensors import CUDA, ROCM
 
 _LARGEST_HEAD = 512
 _FASTEST_HEADS = (64, 128)
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 # The last two stand for plain tensors while torch.compile traces.
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)
 # Of multiply-adds in Q K^T. An H100 does so many, and as many again for V, in the 30 µs or so that
@@ -34,11 +34,17 @@ def _target(index: int) -> str | Error:
 
 def _why_not_here(q: Any) -> str | None:
     if q.is_cuda:
-        target = _target(q.device.index)
+        target = _target(q.get_device())
         return None if isinstance(target, str) else str(target).partition("\n")[0]
     if q.is_cpu:
         return None if _kernel.simulating else "CPU tensors stay there outside tilec.simulator"
     return f"tilec does not run on {q.device.type}"
+
+
+def asks_for_math() -> bool:
+    return not (
+        cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()
+    )
 
 
 def _why_not_now() -> str | None:
@@ -46,14 +52,12 @@ def _why_not_now() -> str | None:
         return "an exported or traced program should not depend on tilec"
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         return "tilec has no torch.func transforms or forward-mode derivatives"
-    if not (
-        cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()
-    ):
-        return "the program asked for the math back end"
-    return None
+    return "the program asked for the math back end" if asks_for_math() else None
 
 
-def _why_not_these(q: Any, k: Any, v: Any, mask: Any, dropout_p: float, causal: bool) -> str | None:
+def _why_not_their_kinds(
+    q: Any, k: Any, v: Any, mask: Any, dropout_p: float, causal: bool
+) -> str | None:
     for x in (q, k, v) if mask is None else (q, k, v, mask):
         if type(x) not in _PLAIN_TYPES:
             return f"an argument is a {type(x).__name__}"
@@ -61,7 +65,7 @@ def _why_not_these(q: Any, k: Any, v: Any, mask: Any, dropout_p: float, causal: 
             return "an argument is a nested tensor or a negated view"
         if x.device != q.device or x.dim() < 2 or x.numel() == 0:
             return "an argument is empty, has fewer than two axes, or is on another device"
-    if not (q.dtype in _FLOATS and q.dtype == k.dtype == v.dtype):
+    if not (q.dtype in FLOATS and q.dtype == k.dtype == v.dtype):
         return "tilec takes query, key and value all in float16, bfloat16 or float32"
     if mask is not None and (causal or mask.dtype not in (torch.bool, torch.float32, q.dtype)):
         return "the mask comes with is_causal, or has another type than PyTorch takes"
@@ -92,7 +96,7 @@ def _shapes_fit(q: Any, k: Any, v: Any, mask: Any, enable_gqa: bool) -> bool:
 
 def _why_slower_on_nvidia(q: Any, k: Any, v: Any, mask: Any, *options: Any) -> str | None:
     """docs/hopper.md has the measurements."""
-    target, call = _target(q.device.index), cuda.SDPAParams(q, k, v, mask, *options)
+    target, call = _target(q.get_device()), cuda.SDPAParams(q, k, v, mask, *options)
     if target in ("sm_90", "sm_90a") and cuda.can_use_cudnn_attention(call):
         # cuDNN would get a boolean mask as a bias, and skip no tile.
         skips = target == "sm_90a" and mask is not None and mask.dtype == torch.bool
@@ -104,18 +108,34 @@ def _why_slower_on_nvidia(q: Any, k: Any, v: Any, mask: Any, *options: Any) -> s
     return None
 
 
-def why_not(
+def _weighs_speed(q: Any) -> bool:
+    # While PyTorch exports, a look at a size would limit its range.
+    return q.is_cuda and not (torch.version.hip or even_if_slower or torch.compiler.is_exporting())
+
+
+def why_not_at_a_glance(q: Any, k: Any) -> str | None:
+    """From the device and the amount of work, so the heads need not have been divided yet."""
+    if _weighs_speed(q) and k.dim() > 1 and q.numel() * k.size(-2) < _LEAST_WORK_ON_NVIDIA:
+        return "it launches so small a call sooner"
+    return _why_not_here(q)
+
+
+def why_never(q: Any, k: Any, *rest: Any) -> str | None:
+    """A reason that holds for all calls with this device, and these types, sizes and switches."""
+    return why_not_at_a_glance(q, k) or (
+        _why_slower_on_nvidia(q, k, *rest) if _weighs_speed(q) else None
+    )
+
+
+def why_not_these(
     q: Any, k: Any, v: Any, mask: Any, dropout_p: float, causal: bool, enable_gqa: bool
 ) -> str | None:
-    """None if tilec should serve it. Invalid calls go to PyTorch too, which raises its own error."""
-    nvidia = q.is_cuda and not (torch.version.hip or even_if_slower)
-    # First, since these are the calls in which the host's time counts.
-    if nvidia and k.dim() > 1 and q.numel() * k.size(-2) < _LEAST_WORK_ON_NVIDIA:
-        return "it launches so small a call sooner"
-    return (
-        _why_not_here(q)
-        or _why_not_now()
-        or _why_not_these(q, k, v, mask, dropout_p, causal)
-        or (None if _shapes_fit(q, k, v, mask, enable_gqa) else "the shapes do not fit together")
-        or (_why_slower_on_nvidia(q, k, v, mask, dropout_p, causal, enable_gqa) if nvidia else None)
+    """Invalid calls go to PyTorch too, which raises its own error."""
+    return _why_not_their_kinds(q, k, v, mask, dropout_p, causal) or (
+        None if _shapes_fit(q, k, v, mask, enable_gqa) else "the shapes do not fit together"
     )
+
+
+def why_not(*call: Any) -> str | None:
+    """None if tilec should serve a call that `why_never` lets through."""
+    return _why_not_now() or why_not_these(*call)

@@ -1,6 +1,9 @@
 """Which calls of attention went where, and why."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from tilec import _native
 
 
 class Route(NamedTuple):
@@ -19,14 +22,24 @@ class Route(NamedTuple):
         return f"{self.calls:7} {what} -> {where}"
 
 
-_tallies: dict[tuple[Any, ...], list[Any]] = {}
+@dataclass
+class _Tally:
+    number: int  # under which the extension counts the calls that it keeps from Python
+    first_shape: str
+    calls: int = 0
 
 
-def note(call: str, query: Any, reason: str | None = None) -> None:
+_tallies: dict[tuple[Any, ...], _Tally] = {}
+
+
+def note(call: str, query: Any, reason: str | None = None) -> int:
+    """Counts a call, and returns the number of its route."""
     key = (call, query.device, query.dtype, reason)
-    if key not in _tallies:
-        _tallies[key] = [0, "nested" if query.is_nested else str(list(query.shape))]
-    _tallies[key][0] += 1
+    if (tally := _tallies.get(key)) is None:
+        shape = "nested" if query.is_nested else str(list(query.shape))
+        tally = _tallies[key] = _Tally(len(_tallies), shape)
+    tally.calls += 1
+    return tally.number
 
 
 def report(*, quiet: bool = False, clear: bool = False) -> list[Route]:
@@ -34,10 +47,13 @@ def report(*, quiet: bool = False, clear: bool = False) -> list[Route]:
 
     A call in a compiled function counts when it is traced, not when it runs. `clear` starts again.
     """
-    routes = [
-        Route(call, str(device), str(dtype).removeprefix("torch."), reason, *tally)
-        for (call, device, dtype, reason), tally in list(_tallies.items())
-    ]
+    if clear:
+        _native.forget_declines()
+    routes = []
+    for (call, device, dtype, reason), tally in list(_tallies.items()):
+        tally.calls += _native.take_repeats(tally.number)
+        what = (call, str(device), str(dtype).removeprefix("torch."))
+        routes.append(Route(*what, reason, tally.calls, tally.first_shape))
     if clear:
         _tallies.clear()
     if not quiet:

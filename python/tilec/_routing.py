@@ -1,5 +1,6 @@
 """The kernels that tilec.enable() registers with PyTorch's dispatcher."""
 
+import contextlib
 import functools
 import itertools
 import sys
@@ -11,20 +12,42 @@ from torch.nn.functional import linear
 
 from tilec import (
     _flash,
+    _gate,
+    _inference,
     _kernel,
+    _native,
     _policy,
     _report,
     _sdpa,
     ops,  # noqa: F401 (a trace must not be the first to register them)
 )
+from tilec._errors import ArgumentError
 
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
 _MULTI_HEAD = torch.ops.aten._native_multi_head_attention.default
 _COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
+_KEYS = ("AutogradCPU", "AutogradCUDA", "CPU", "CUDA")  # inference mode skips the first two
 _KEY_PADDING = 1  # a `mask_type`
 _CACHE_TAG = "+tilec:"
 
-_library: Any = None
+_undo: contextlib.ExitStack | None = None
+
+
+def _serve(*arguments: Any) -> tuple[Any, str | None]:
+    """The result, or else why tilec has none."""
+    *call, scale = arguments
+    q, k, v, mask, dropout_p, causal, _ = call
+    if _inference.takes(*call):
+        try:
+            return _inference.attend(q, k, v, mask, causal, scale), None
+        except ArgumentError:
+            if reason := _policy.why_not_these(*call):
+                return None, reason
+            raise
+    if reason := _policy.why_not(*call):
+        return None, reason
+    features = {"scale": scale, "causal": causal, "top_left": causal, "dropout_p": dropout_p}
+    return _sdpa.attend(q, k, v, mask, **features), None
 
 
 def _attention(
@@ -39,12 +62,14 @@ def _attention(
     enable_gqa: bool = False,
 ) -> Any:
     arguments = (query, key, value, attn_mask, dropout_p, is_causal)
-    reason = _policy.why_not(*arguments, enable_gqa)
-    _report.note("scaled_dot_product_attention", query, reason)
-    if reason:
-        return _ATTENTION._op_dk(_COMPOSITE, *arguments, scale=scale, enable_gqa=enable_gqa)
-    features = {"scale": scale, "causal": is_causal, "top_left": is_causal, "dropout_p": dropout_p}
-    return _sdpa.attend(query, key, value, attn_mask, **features)
+    if reason := _policy.why_never(*arguments, enable_gqa):
+        _native.decline_alike(_report.note(_gate.OPERATOR, query, reason))
+    else:
+        o, reason = _serve(*arguments, enable_gqa, scale)
+        _report.note(_gate.OPERATOR, query, reason)
+        if not reason:
+            return o
+    return _ATTENTION._op_dk(_COMPOSITE, *arguments, scale=scale, enable_gqa=enable_gqa)
 
 
 # ---- The fast path of nn.MultiheadAttention and nn.TransformerEncoderLayer
@@ -65,16 +90,19 @@ def _attend_to_nested(x: Any, heads: int, weight: Any, bias: Any) -> tuple[Any, 
 def _multi_head(original: Any, keys: Any, *arguments: Any) -> tuple[Any, Any]:
     given: Any = (*arguments, *(None, True, True, None)[len(arguments) - 9 :])  # with defaults
     x, key, value, _, heads, weight, bias, *projection, mask, need_weights, _, mask_type = given
-    visible = None if mask is None else ~mask.bool()
-    if visible is not None and mask_type == _KEY_PADDING:
-        visible = visible[:, None, None]
     if need_weights:
         reason: str | None = "need_weights asks for the probabilities"
     elif not (x is key is value) or (x.is_nested and mask is not None):
         reason = "it is not self-attention, or is nested and masked"
     else:
+        reason = None if x.is_nested else _policy.why_not_at_a_glance(x, x)
+    if not reason:
+        visible = None if mask is None else ~mask.bool()
+        if visible is not None and mask_type == _KEY_PADDING:
+            visible = visible[:, None, None]
         like = _heads_first(max(x.unbind(), key=len)[None] if x.is_nested else x, heads)
-        reason = _policy.why_not(like, like, like, visible, 0.0, False, False)
+        call = (like, like, like, visible, 0.0, False, False)
+        reason = _policy.why_never(*call) or _policy.why_not(*call)
     _report.note("MultiheadAttention's fast path", x, reason)
     if reason:
         result: tuple[Any, Any] = original.call_boxed(keys, *arguments)
@@ -90,40 +118,46 @@ def _multi_head(original: Any, keys: Any, *arguments: Any) -> tuple[Any, Any]:
 # ---- Switching
 
 
-def _forget_compiled_graphs() -> None:
-    """They hold the kernels that were chosen then, and their keys on disk do not say which."""
+def _forget_choices() -> None:
+    """Compiled graphs hold the kernels that were chosen then, and their keys do not say which."""
+    _native.forget_declines()
     config = torch.compiler.config
-    ours = "" if _library is None else f"{_CACHE_TAG}{_kernel.simulating},{_policy.even_if_slower}"
+    ours = "" if _undo is None else f"{_CACHE_TAG}{_kernel.simulating},{_policy.even_if_slower}"
     config.cache_key_tag = config.cache_key_tag.partition(_CACHE_TAG)[0] + ours
     if "torch._dynamo" in sys.modules:
         torch.compiler.reset()
 
 
+def _register_for_tracing(undo: contextlib.ExitStack) -> None:
+    """The gate cannot read symbolic sizes, and torch.compile takes the first in inference mode."""
+    undo.callback(_ATTENTION._dispatch_cache.clear)
+    for key in (_COMPOSITE, *(getattr(torch.DispatchKey, key) for key in _KEYS)):
+        _ATTENTION.py_impl(key)(_attention)
+        undo.callback(_ATTENTION.py_kernels.pop, key)
+
+
 def register(even_if_slower: bool) -> None:
-    global _library
+    global _undo
     _policy.even_if_slower = even_if_slower
-    library = torch.library.Library("aten", "IMPL")
-    for device in ("CPU", "CUDA"):
-        # Inference mode skips the first.
-        for key in (f"Autograd{device}", device):
-            library.impl(_ATTENTION, _attention, key)
-        for key in (device, f"NestedTensor{device}"):
+    with contextlib.ExitStack() as undo:
+        library = torch.library.Library("aten", "IMPL")
+        undo.callback(library._destroy)
+        _gate.register(library, _attention, _KEYS, undo)
+        _register_for_tracing(undo)
+        for key in ("CPU", "CUDA", "NestedTensorCPU", "NestedTensorCUDA"):
             kernel = functools.partial(_multi_head, torch.library.get_kernel(_MULTI_HEAD, key))
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # that this overrides a kernel
                 library.impl(_MULTI_HEAD, kernel, key, with_keyset=True)
-    # torch.compile takes this one in inference mode.
-    _ATTENTION.py_impl(_COMPOSITE)(_attention)
-    _library = library
-    _kernel.simulator_watchers.append(_forget_compiled_graphs)
-    _forget_compiled_graphs()
+        _undo = undo.pop_all()
+    _kernel.simulator_watchers.append(_forget_choices)
+    _forget_choices()
 
 
 def unregister() -> None:
-    global _library
-    _library._destroy()
-    _library = None
-    del _ATTENTION.py_kernels[_COMPOSITE]
-    _ATTENTION._dispatch_cache.clear()
-    _kernel.simulator_watchers.remove(_forget_compiled_graphs)
-    _forget_compiled_graphs()
+    global _undo
+    if _undo is not None:
+        _undo.close()
+    _undo = None
+    _kernel.simulator_watchers.remove(_forget_choices)
+    _forget_choices()

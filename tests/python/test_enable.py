@@ -87,6 +87,7 @@ def test_the_rest_goes_to_pytorch_with_a_reason(capsys):
     calls = {
         "float32": lambda: attend(q.double(), k.double(), v.double()),
         "larger than 512": lambda: attend(large, large, large),
+        "negated": lambda: attend(q, k, v._neg_view()),
         "empty": lambda: attend(q[:0], k[:0], v[:0]),
         "dropout_p": lambda: attend(q, k, v, dropout_p=1.0),
         "torch.func": lambda: torch.func.grad(lambda q: attend(q, k, v).sum())(q),
@@ -102,6 +103,40 @@ def test_the_rest_goes_to_pytorch_with_a_reason(capsys):
     with tilec.simulator(), tilec.enable(), pytest.raises(RuntimeError) as raised:
         attend(q, k[..., :8], v)
     assert not isinstance(raised.value, tilec.Error)
+
+
+@pytest.mark.parametrize(
+    "form", ["causal", "mask", "bias", "grouped", "one query", "one key batch", "other values"]
+)
+def test_inference(form):
+    q, k, v = operands()
+    bias = randn(2, 1, 24, 24, dtype=F32)
+    inputs, options = {
+        "causal": ((q[:, :, :20], k, v), {"is_causal": True, "scale": 0.3}),
+        "mask": ((q, k, v, bias[0, 0] > -1), {}),
+        "bias": ((q.transpose(0, 1), k, v, bias), {}),
+        "grouped": ((q, k[:, :1], v[:, :1]), {"enable_gqa": True}),
+        "one query": ((q[:, :, :1], k, v, bias[:, :, :1] > -1), {}),
+        "one key batch": ((q, k[:1], v[:1]), {}),
+        "other values": ((q, k, v[..., :16]), {}),
+    }[form]
+    assert_served(lambda: F.scaled_dot_product_attention(*inputs, **options))
+
+
+@pytest.mark.parametrize("fault", ["mask", "heads", "groups", "types"])
+def test_invalid_inference_gets_pytorchs_own_error(fault):
+    q, k, v = operands()
+    inputs, options = {
+        "mask": ((q, k, v, randn(5, 24) > 0), {}),
+        "heads": ((q.repeat(1, 2, 1, 1), k, v), {}),
+        "groups": ((q[:, [0, 1, 0]], k, v), {"enable_gqa": True}),
+        "types": ((q, k.half(), v.half()), {}),
+    }[fault]
+    with pytest.raises(RuntimeError) as wanted:
+        F.scaled_dot_product_attention(*inputs, **options)
+    with tilec.simulator(), tilec.enable(even_if_slower=True), pytest.raises(RuntimeError) as got:
+        F.scaled_dot_product_attention(*inputs, **options)
+    assert str(got.value) == str(wanted.value)
 
 
 def test_blocks_nest_and_cpu_tensors_stay_with_pytorch():
