@@ -26,9 +26,14 @@ class Pattern:
     documents: Any = None  # [batch, keys], numbered in order
     real: Any = None  # [batch, keys], false for padding
 
-    @property
+    @functools.cached_property
     def band(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("causal", "window_left", "window_right")}
+
+    @functools.cached_property
+    def key_mask(self) -> Any:
+        """`real` with the axes of the scores. All layers share the view."""
+        return None if self.real is None else self.real[:, None, None]
 
     @property
     def is_banded(self) -> bool:
@@ -124,13 +129,14 @@ _DESCRIBING = {
 
 
 class LazyMask(torch.Tensor):  # type: ignore[misc, unused-ignore]
+    sizes: tuple[int, ...]  # as `shape`, which has to pass through __torch_function__
     _pattern: Pattern
     _make: Callable[[], Any]
     _dense: Any
 
     def __new__(cls, pattern: Pattern, make: Callable[[], Any], shape: Any, device: Any) -> Any:
         mask = cls._make_wrapper_subclass(cls, shape, dtype=torch.bool, device=device)
-        mask._pattern, mask._make, mask._dense = pattern, make, None
+        mask.sizes, mask._pattern, mask._make, mask._dense = shape, pattern, make, None
         return mask
 
     def dense(self) -> Any:

@@ -137,7 +137,7 @@ def _attend_by_pattern(
     from tilec import _documents
 
     pattern, (batch, _, queries, _), keys = mask.pattern(), q.shape, k.shape[2]
-    if pattern is None or mask.shape != (batch, 1, queries, keys):
+    if pattern is None or mask.sizes != (batch, 1, queries, keys):
         return None
     marked = pattern.documents is None and _documents.are_marked(pattern.real, q, keywords)
     offsets = None
@@ -151,8 +151,7 @@ def _attend_by_pattern(
         return _attend_end_to_end(q, k, v, **features, **offsets)
     if marked or pattern.documents is not None:
         return None
-    real = None if pattern.real is None else pattern.real[:, None, None]
-    return _sdpa.attend(q, k, v, real, bias=bias, **features).transpose(1, 2)
+    return _sdpa.attend(q, k, v, pattern.key_mask, bias=bias, **features).transpose(1, 2)
 
 
 def _attention(
