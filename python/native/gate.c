@@ -54,34 +54,46 @@ enum { PYTORCHS_KEYS = 0 };
 
 static TorchFunctions torch;
 static uint64_t pythons_keys;
+static double least_work; // multiply-adds in Q K^T
 
-static void mix(uint64_t *hash, int64_t value) {
-    *hash = (*hash ^ *hash >> 32 ^ (uint64_t)value) * UINT64_C(0x9E3779B97F4A7C15);
+static uint64_t mixed(uint64_t hash, int64_t value) {
+    return (hash ^ hash >> 32 ^ (uint64_t)value) * UINT64_C(0x9E3779B97F4A7C15);
 }
 
-static bool mix_tensor(uint64_t *hash, const Tensor *tensor) {
+typedef struct {
     int64_t rank, *sizes;
     int32_t dtype;
-    if (torch.dim(tensor, &rank) || torch.sizes(tensor, &sizes) || torch.dtype(tensor, &dtype))
-        return false;
-    mix(hash, rank);
-    mix(hash, dtype);
-    for (int axis = 0; axis < rank; axis++) mix(hash, sizes[axis]);
-    return true;
+} Description;
+
+static bool describe(const Tensor *tensor, Description *out) {
+    return !torch.dim(tensor, &out->rank) && !torch.sizes(tensor, &out->sizes) &&
+           !torch.dtype(tensor, &out->dtype);
 }
 
-// A hash of the device, the types, the sizes and the switches, or 0 if one is unknown.
+static bool is_small(const Description *q, const Description *k) {
+    if (k->rank < 2) return false;
+    double work = (double)k->sizes[k->rank - 2];
+    for (int axis = 0; axis < q->rank; axis++) work *= (double)q->sizes[axis];
+    return work < least_work;
+}
+
+// A hash of the device, the types, the sizes and the switches, or 0 if one is unknown. Small calls
+// differ only by their queries' device and type, since generation has new sizes at each step.
 static uint64_t signature_of(const Arguments *call) {
-    uint64_t hash = 1;
+    Description tensors[4] = {0};
     int32_t type, index;
     if (torch.device_type(call->q, &type) || torch.device_index(call->q, &index) ||
-        !mix_tensor(&hash, call->q) || !mix_tensor(&hash, call->k) || !mix_tensor(&hash, call->v) ||
-        (call->mask && !mix_tensor(&hash, *call->mask)))
+        !describe(call->q, &tensors[0]) || !describe(call->k, &tensors[1]))
         return 0;
-    mix(&hash, type);
-    mix(&hash, index);
-    mix(&hash, (call->dropout_p > 0) + 2 * call->causal + 4 * call->grouped);
-    return hash;
+    uint64_t hash = mixed(mixed(mixed(1, type), index), tensors[0].dtype);
+    if (is_small(&tensors[0], &tensors[1])) return hash;
+    if (!describe(call->v, &tensors[2]) || (call->mask && !describe(*call->mask, &tensors[3])))
+        return 0;
+    for (const Description *each = tensors; each < tensors + 4; each++) {
+        hash = mixed(mixed(hash, each->rank), each->dtype);
+        for (int axis = 0; axis < each->rank; axis++) hash = mixed(hash, each->sizes[axis]);
+    }
+    return mixed(hash, (call->dropout_p > 0) + 2 * call->causal + 4 * call->grouped);
 }
 
 static void release(const Arguments *call) {
@@ -115,7 +127,7 @@ PyObject *link_gate(PyObject *module, PyObject *arguments) {
     const char *addresses;
     Py_ssize_t bytes;
     unsigned long long keys;
-    if (!PyArg_ParseTuple(arguments, "y#K", &addresses, &bytes, &keys)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "y#Kd", &addresses, &bytes, &keys, &least_work)) return NULL;
     if (bytes != sizeof torch) return PyErr_Format(PyExc_ValueError, "other functions are needed");
     memcpy(&torch, addresses, sizeof torch);
     pythons_keys = keys;

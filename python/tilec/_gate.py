@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from tilec import _native
+from tilec import _native, _policy
 
 OPERATOR = "scaled_dot_product_attention"
 _BEHIND_THE_GATE = torch.DispatchKey.PrivateUse3  # no tensor has it
@@ -38,7 +38,7 @@ def _call(name: str, *arguments: object) -> None:
 def _link() -> ctypes.c_void_p:
     addresses = b"".join(bytes(_libtorch[name]) for name in _FUNCTIONS)
     keys = torch.DispatchKeySet(_BEHIND_THE_GATE).raw_repr()
-    return ctypes.c_void_p(_native.link_gate(addresses, keys))
+    return ctypes.c_void_p(_native.link_gate(addresses, keys, _policy.LEAST_WORK_ON_NVIDIA))
 
 
 def register(

@@ -19,7 +19,7 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)
 # Of multiply-adds in Q K^T. An H100 does so many, and as many again for V, in the 30 µs or so that
 # a call from Python holds the host.
-_LEAST_WORK_ON_NVIDIA = 2 * 10**9
+LEAST_WORK_ON_NVIDIA = 2 * 10**9
 
 even_if_slower = False  # as given to tilec.enable()
 
@@ -115,13 +115,13 @@ def _weighs_speed(q: Any) -> bool:
 
 def why_not_at_a_glance(q: Any, k: Any) -> str | None:
     """From the device and the amount of work, so the heads need not have been divided yet."""
-    if _weighs_speed(q) and k.dim() > 1 and q.numel() * k.size(-2) < _LEAST_WORK_ON_NVIDIA:
+    if _weighs_speed(q) and k.dim() > 1 and q.numel() * k.size(-2) < LEAST_WORK_ON_NVIDIA:
         return "it launches so small a call sooner"
     return _why_not_here(q)
 
 
 def why_never(q: Any, k: Any, *rest: Any) -> str | None:
-    """A reason that holds for all calls with this device, and these types, sizes and switches."""
+    """A reason that holds for all calls that `signature_of` in gate.c does not tell apart."""
     return why_not_at_a_glance(q, k) or (
         _why_slower_on_nvidia(q, k, *rest) if _weighs_speed(q) else None
     )

@@ -48,8 +48,12 @@ def forms():
     ]
 
 
+@pytest.mark.parametrize("small", [True, pytest.param(False, marks=pytest.mark.simulator)])
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
-def test_only_the_first_call_of_a_kind_reaches_python(mode, judged):
+def test_only_the_first_call_of_a_kind_reaches_python(mode, small, judged, monkeypatch):
+    if not small:
+        monkeypatch.setattr(_policy, "LEAST_WORK_ON_NVIDIA", 0)
+
     def run(inputs, options):
         torch.manual_seed(1)
         dout = torch.ones_like(inputs[0]) if mode is torch.enable_grad else None
@@ -60,7 +64,17 @@ def test_only_the_first_call_of_a_kind_reaches_python(mode, judged):
         with tilec.enable():
             for form, wanted in 3 * cases:
                 torch.testing.assert_close(run(*form), wanted, rtol=0, atol=0)
-    assert len(judged) == len(cases) and counts() == [21, 3]
+    assert len(judged) == (2 if small else len(cases)) and counts() == [21, 3]
+
+
+def test_the_gate_and_the_policy_agree_on_what_is_small(judged, monkeypatch):
+    monkeypatch.setattr(_policy, "LEAST_WORK_ON_NVIDIA", 2 * 2 * 24 * 24 * D)
+    q, k, v = operands()
+    with tilec.enable():
+        for keys, reached in ((22, 1), (23, 1), (24, 2)):
+            attend(q, k[:, :, :keys], v[:, :, :keys])
+            assert len(judged) == reached
+    assert counts() == ([3] if DEVICE.type == "cpu" else [2, 1])
 
 
 def test_the_report_counts_all_threads_and_starts_again(judged):
