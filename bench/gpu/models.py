@@ -1,7 +1,10 @@
 """Unmodified transformers and diffusers scripts, end to end, with tilec and without."""
 
+import bisect
 import contextlib
 import functools
+import math
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +19,9 @@ from .timing import DEVICE, Report, cell, check_results, print_table
 
 TARGET = 1 / 1.03  # of enable()'s speed over stock PyTorch's
 TOLERANCE = 0.1  # against stock, which rounds to as few as 8 bits in each of many layers
-SECONDS_FOR_THE_TARGET, SECONDS_FOR_THE_REST, FEWEST_ROUNDS = 3.0, 0.3, 3
+SECONDS_FOR_THE_TARGET, FEWEST_ROUNDS = 3.0, 3
+SECONDS_FOR_ITS_MEDIAN, SECONDS_FOR_THE_REST, FEWEST_FOR_A_MEDIAN = 45.0, 8.0, 8
+NARROW = 1.01  # the ratio of an interval's ends at which its rounds stop
 
 Way = Callable[[], contextlib.AbstractContextManager[Any]]
 
@@ -60,19 +65,36 @@ def _seconds(script: Script, way: Way) -> float:
         return time.perf_counter() - start
 
 
-def _compare(script: Script, way: Way, budget: float) -> tuple[float, float]:
-    """Stock's least time and this way's, in turns. The host's noise only ever adds time."""
+def _check(script: Script, way: Way) -> None:
     expected = [x.float() for x in script.run()]
     with way():
         tilec.report(quiet=True, clear=True)
         check_results(script.run(), expected, TOLERANCE)
-    if way is tilec.enable:
-        tilec.report()
+
+
+def _round(script: Script, way: Way) -> tuple[float, float]:
+    return _seconds(script, tilec.disable), _seconds(script, way)
+
+
+def _least_times(script: Script, way: Way) -> tuple[float, float]:
+    """Stock's least time and this way's, in turns. The host's noise only ever adds time."""
     rounds: list[tuple[float, float]] = []
-    end = time.monotonic() + budget
+    end = time.monotonic() + SECONDS_FOR_THE_TARGET
     while len(rounds) < FEWEST_ROUNDS or time.monotonic() < end:
-        rounds.append((_seconds(script, tilec.disable), _seconds(script, way)))
+        rounds.append(_round(script, way))
     return min(x for x, _ in rounds), min(x for _, x in rounds)
+
+
+def _median_speed(script: Script, way: Way, budget: float) -> str:
+    """Of the rounds' ratios, with its 95% interval by the sign test. A busy host widens that."""
+    speeds: list[float] = []
+    low, high, end = 0.0, math.inf, time.monotonic() + budget
+    while len(speeds) < FEWEST_FOR_A_MEDIAN or (high / low > NARROW and time.monotonic() < end):
+        stock, ours = _round(script, way)
+        bisect.insort(speeds, stock / ours)
+        outside = max(0, int((len(speeds) - 1 - 1.96 * math.sqrt(len(speeds))) / 2))
+        low, high = speeds[outside], speeds[-1 - outside]
+    return f"{statistics.median(speeds):.3f} ({low:.3f} to {high:.3f})"
 
 
 def measure(report: Report, small: bool = False) -> None:
@@ -81,9 +103,12 @@ def measure(report: Report, small: bool = False) -> None:
     scripts = {name: build(name, small, DEVICE) for name in SCRIPTS}
     rows = {}
     for name, script in scripts.items():
-        stock, ours = _compare(script, tilec.enable, SECONDS_FOR_THE_TARGET)
+        _check(script, tilec.enable)
+        tilec.report()
+        stock, ours = _least_times(script, tilec.enable)
         report.ratio(f"{name}, speed with enable() over stock", stock / ours, round(TARGET, 3))
-        rows[name] = [name, cell(1e3 * stock, ".1f"), cell(stock / ours, ".3f")]
+        median = _median_speed(script, tilec.enable, SECONDS_FOR_ITS_MEDIAN)
+        rows[name] = [name, cell(1e3 * stock, ".1f"), cell(stock / ours, ".3f"), median]
     runs = [(x, way) for name, x in scripts.items() for way in _other_ways(name, x.model).values()]
     with contextlib.suppress(Exception):  # it is reported below, by its script's name
         tilec.warm_up(_run_each, (runs,), backward=True)
@@ -92,9 +117,10 @@ def measure(report: Report, small: bool = False) -> None:
         speeds = {}
         for column, way in _other_ways(name, script.model).items():
             try:
-                stock, ours = _compare(script, way, SECONDS_FOR_THE_REST)
-                speeds[column] = stock / ours
+                _check(script, way)
+                speeds[column] = _median_speed(script, way, SECONDS_FOR_THE_REST)
             except Exception as error:  # noqa: BLE001 (the others should still be timed)
                 report.failure(f"tilec, {column}", name, " ".join(repr(error).split())[:300])
-        rows[name] += [cell(speeds.get(column), ".2f") for column in columns]
-    print_table(["Script", "Stock, ms", "Speed with enable()", *columns], rows.values())
+        rows[name] += [speeds.get(column, "-") for column in columns]
+    head = ["Script", "Stock, ms", "enable(), by the least times", "By the median", *columns]
+    print_table(head, rows.values())
