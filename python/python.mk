@@ -10,6 +10,7 @@ TORCH_REQUIREMENTS := numpy torch transformers diffusers pytest gguf
 .PHONY: python python-binaries wheel test-python
 
 $(NATIVE_OBJECTS): DEFINES = -isystem '$(PYTHON_INCLUDE)'
+# PyTorch's exceptions pass through it, and must run its clean-up.
 $(call objects,python/native/gate.c): DEFINES += -fexceptions
 tidy/python/%: TEST_DEFINES += -isystem '$(PYTHON_INCLUDE)'
 -include $(NATIVE_OBJECTS:.o=.d)

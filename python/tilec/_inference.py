@@ -32,6 +32,7 @@ def takes(q: Any, k: Any, v: Any, mask: Any, dropout_p: float, causal: bool, gro
         and (queries[1] >= keys[1] if grouped else queries[1] == keys[1])
         and 0 not in queries
         and 0 not in keys
+        and queries[3] <= _policy.LARGEST_HEAD  # while warming up, the extension refuses too late
         and dtype is k.dtype is v.dtype
         and dtype in _policy.FLOATS
         and (mask is None or (not causal and mask.dtype in (torch.bool, dtype)))

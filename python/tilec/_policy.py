@@ -12,7 +12,7 @@ from tilec import _kernel, _native
 from tilec._errors import Error
 from tilec._tensors import CUDA, ROCM
 
-_LARGEST_HEAD = 512
+LARGEST_HEAD = 512
 _FASTEST_HEADS = (64, 128)
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 # The last two stand for plain tensors while torch.compile traces.
@@ -69,8 +69,8 @@ def _why_not_their_kinds(
         return "tilec takes query, key and value all in float16, bfloat16 or float32"
     if mask is not None and (causal or mask.dtype not in (torch.bool, torch.float32, q.dtype)):
         return "the mask comes with is_causal, or has another type than PyTorch takes"
-    if q.shape[-1] > _LARGEST_HEAD or v.shape[-1] > _LARGEST_HEAD:
-        return f"a head is larger than {_LARGEST_HEAD}"
+    if q.shape[-1] > LARGEST_HEAD or v.shape[-1] > LARGEST_HEAD:
+        return f"a head is larger than {LARGEST_HEAD}"
     return None if 0 <= dropout_p < 1 else "dropout_p is not from 0 to below 1"
 
 

@@ -43,6 +43,14 @@ def test_warming_up_leaves_nothing_to_compile_and_no_trace(monkeypatch):
     assert compiles
 
 
+def test_warming_up_leaves_to_pytorch_what_enable_does():
+    q, made = randn(1, 1, 4, 520, dtype=torch.float32), []
+    attend = torch.nn.functional.scaled_dot_product_attention
+    with tilec.simulator(), tilec.enable(even_if_slower=True):
+        tilec.warm_up(lambda: made.append(attend(q, q, q)), ())
+    assert torch.equal(made[0], attend(q, q, q))
+
+
 def test_warming_up_raises_what_the_call_would():
     q = randn(1, 4, 1, 520)
     with pytest.raises(tilec.ArgumentError, match="above 512"):
