@@ -31,6 +31,7 @@ _KEY_PADDING = 1  # a `mask_type`
 _CACHE_TAG = "+tilec:"
 
 _undo: contextlib.ExitStack | None = None
+_declined_under = ""  # the settings for which the gate knows what is declined
 
 
 def _serve(*arguments: Any) -> tuple[Any, str | None]:
@@ -120,9 +121,12 @@ def _multi_head(original: Any, keys: Any, *arguments: Any) -> tuple[Any, Any]:
 
 def _forget_choices() -> None:
     """Compiled graphs hold the kernels that were chosen then, and their keys do not say which."""
-    _native.forget_declines()
+    global _declined_under
     config = torch.compiler.config
     ours = "" if _undo is None else f"{_CACHE_TAG}{_kernel.simulating},{_policy.even_if_slower}"
+    if ours and ours != _declined_under:  # a `with` block around each step need not learn again
+        _native.forget_declines()
+        _declined_under = ours
     config.cache_key_tag = config.cache_key_tag.partition(_CACHE_TAG)[0] + ours
     if "torch._dynamo" in sys.modules:
         torch.compiler.reset()

@@ -17,12 +17,16 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.fixture(autouse=True)
+def nothing_declined_yet():
+    tilec.report(quiet=True, clear=True)
+
+
 @pytest.fixture
 def judged(monkeypatch):
     """Grows with each call that reaches Python."""
     calls, judge = [], _policy.why_never
     monkeypatch.setattr(_policy, "why_never", lambda *call: calls.append(1) or judge(*call))
-    tilec.report(quiet=True, clear=True)
     return calls
 
 
@@ -86,6 +90,15 @@ def test_the_report_counts_all_threads_and_starts_again(judged):
         attend(*operands(dtype=torch.bfloat16))
         attend(*inputs)
     assert len(judged) == 3 and counts() == [1, 1]
+
+
+def test_the_next_block_knows_what_was_declined(judged):
+    inputs = operands()
+    for _ in range(3):
+        with tilec.enable():
+            attend(*inputs)
+        attend(*inputs)
+    assert len(judged) == 1 and counts() == [3]
 
 
 def test_a_declined_kind_is_served_once_the_settings_change(judged):
