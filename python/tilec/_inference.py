@@ -9,20 +9,20 @@ import torch
 from torch.autograd import forward_ad
 
 from tilec import _native, _policy
+from tilec._operators.base import PLAIN_TYPES, needs_gradient
 from tilec._passes import BHND, FORWARD
 from tilec._tensors import is_traced, workspace
 
-_PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter, type(None)))
 _OPTIONS = ("q", "k", "v", "mask", "bias", "o", "lse", "scale", "causal", "top_left", "layout")
 
 
 def takes(q: Any, k: Any, v: Any, mask: Any, dropout_p: float, causal: bool, grouped: bool) -> bool:
     """It leaves to `attend` what the extension refuses anyway, such as a mask that does not fit."""
-    if not _PLAIN_TYPES.issuperset((type(q), type(k), type(v), type(mask))) or dropout_p:
+    if not PLAIN_TYPES.issuperset((type(q), type(k), type(v), type(mask))) or dropout_p:
         return False
-    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in (q, k, v, mask)):
+    if needs_gradient(q, k, v, mask) or forward_ad._current_level >= 0:
         return False
-    if is_traced(torch) or forward_ad._current_level >= 0 or _policy.asks_for_math():
+    if is_traced(torch) or _policy.asks_for_math():
         return False
     queries, keys, dtype = q.shape, k.shape, q.dtype
     return bool(

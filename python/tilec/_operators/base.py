@@ -45,13 +45,13 @@ def _tensors_in(inputs: Sequence[Any]) -> list[Any]:
 # An operator that is written in Python takes longer to dispatch than a small kernel takes to run.
 # So when nothing could see the operator, the package's functions do its work directly.
 
-_PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter, type(None)))
+PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter, type(None)))
 
 
 def is_plain(*tensors: Any) -> bool:
     return (
         not is_watched(torch)
-        and _PLAIN_TYPES.issuperset(map(type, tensors))
+        and PLAIN_TYPES.issuperset(map(type, tensors))
         and not tensors[0].is_meta
     )
 
