@@ -8,7 +8,9 @@ from typing import Any
 
 import tilec
 import torch
+from tilec._native import target_of
 from tilec._operators.linear import multiply
+from tilec._tensors import CUDA, ROCM
 
 from .problems import GEMM_SIZE
 from .timing import (
@@ -34,7 +36,7 @@ Makers = dict[str, Callable[[], Run]]
 
 def shipped_choices() -> dict[str, object]:
     """What the program ships for this GPU."""
-    target = "sm_{}{}".format(*torch.cuda.get_device_capability())
+    target = target_of(ROCM if torch.version.hip else CUDA, torch.cuda.current_device())
     results = json.loads(PROGRAM.with_suffix(".defaults.json").read_text())["results"]
     return next((result["choices"] for result in results if result["target"] == target), {})
 
