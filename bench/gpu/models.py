@@ -108,6 +108,7 @@ def measure(report: Report, small: bool = False) -> None:
         stock, ours = _least_times(script, tilec.enable)
         report.ratio(f"{name}, speed with enable() over stock", stock / ours, round(TARGET, 3))
         median = _median_speed(script, tilec.enable, SECONDS_FOR_ITS_MEDIAN)
+        print(f"{name}, by the median: {median}")
         rows[name] = [name, cell(1e3 * stock, ".1f"), cell(stock / ours, ".3f"), median]
     runs = [(x, way) for name, x in scripts.items() for way in _other_ways(name, x.model).values()]
     with contextlib.suppress(Exception):  # it is reported below, by its script's name
