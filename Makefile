@@ -290,7 +290,7 @@ bench: setup
 
 # ---- Style
 
-C_FILES = $(shell find $(LIBRARY_FOLDERS) cli tests bench examples -name '*.[ch]' | sort -u)
+C_FILES = $(shell find $(LIBRARY_FOLDERS) cli python tests bench examples -name '*.[ch]' | sort -u)
 format:
 	clang-format -i $(C_FILES)
 

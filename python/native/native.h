@@ -102,7 +102,7 @@ bool declined_before(uint64_t signature);
 PyObject *decline_alike(PyObject *module, PyObject *number);
 PyObject *take_repeats(PyObject *module, PyObject *number);
 PyObject *forget_declines(PyObject *module, PyObject *nothing);
-// link_gate(PyTorch's functions, keys of the kernel in Python, least work) gives the gate's address.
+// link_gate(PyTorch's functions, the keys of the kernel in Python, least work): its address.
 PyObject *link_gate(PyObject *module, PyObject *arguments);
 
 // ---- kernel.c, attention.c and gemm.c
