@@ -160,8 +160,6 @@ def full(like: Any, shape: Sequence[int], value: float, element: str) -> Any:
 
 
 def workspace(like: Any, size: int) -> Any:
-    if is_torch(like):  # in a quarter of the time
-        return like.new_empty((size,), dtype=sys.modules["torch"].uint8)
     return empty(like, (size,), "u8")
 
 
