@@ -30,13 +30,12 @@ _KEYS = ("AutogradCPU", "AutogradCUDA", "CPU", "CUDA")  # inference mode skips t
 _KEY_PADDING = 1  # a `mask_type`
 _CACHE_TAG = "+tilec:"
 
-_undo: contextlib.ExitStack | None = None
+_undo = contextlib.ExitStack()  # the registrations with PyTorch
 _declined_under = ""  # the settings for which the gate knows what is declined
 
 
-def _serve(*arguments: Any) -> tuple[Any, str | None]:
+def _serve(call: tuple[Any, ...], scale: float | None) -> tuple[Any, str | None]:
     """The result, or else why tilec has none."""
-    *call, scale = arguments
     q, k, v, mask, dropout_p, causal, _ = call
     if _inference.takes(*call):
         try:
@@ -63,10 +62,11 @@ def _attention(
     enable_gqa: bool = False,
 ) -> Any:
     arguments = (query, key, value, attn_mask, dropout_p, is_causal)
-    if reason := _policy.why_never(*arguments, enable_gqa):
+    call = (*arguments, enable_gqa)
+    if reason := _policy.why_never(*call):
         _native.decline_alike(_report.note(_gate.OPERATOR, query, reason))
     else:
-        o, reason = _serve(*arguments, enable_gqa, scale)
+        o, reason = _serve(call, scale)
         _report.note(_gate.OPERATOR, query, reason)
         if not reason:
             return o
@@ -119,17 +119,21 @@ def _multi_head(original: Any, keys: Any, *arguments: Any) -> tuple[Any, Any]:
 # ---- Switching
 
 
-def _forget_choices() -> None:
-    """Compiled graphs hold the kernels that were chosen then, and their keys do not say which."""
-    global _declined_under
+def _forget_compiled_graphs(tag: str) -> None:
+    """They hold the kernels that were chosen then, and their keys on disk do not say which."""
     config = torch.compiler.config
-    ours = "" if _undo is None else f"{_CACHE_TAG}{_kernel.simulating},{_policy.even_if_slower}"
-    if ours and ours != _declined_under:  # a `with` block around each step need not learn again
-        _native.forget_declines()
-        _declined_under = ours
-    config.cache_key_tag = config.cache_key_tag.partition(_CACHE_TAG)[0] + ours
+    config.cache_key_tag = config.cache_key_tag.partition(_CACHE_TAG)[0] + tag
     if "torch._dynamo" in sys.modules:
         torch.compiler.reset()
+
+
+def _follow_settings() -> None:
+    global _declined_under
+    settings = f"{_kernel.simulating},{_policy.even_if_slower}"
+    if settings != _declined_under:  # a `with` block around each step need not learn again
+        _native.forget_declines()
+        _declined_under = settings
+    _forget_compiled_graphs(_CACHE_TAG + settings)
 
 
 def _register_for_tracing(undo: contextlib.ExitStack) -> None:
@@ -141,7 +145,6 @@ def _register_for_tracing(undo: contextlib.ExitStack) -> None:
 
 
 def register(even_if_slower: bool) -> None:
-    global _undo
     _policy.even_if_slower = even_if_slower
     with contextlib.ExitStack() as undo:
         library = torch.library.Library("aten", "IMPL")
@@ -153,15 +156,12 @@ def register(even_if_slower: bool) -> None:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # that this overrides a kernel
                 library.impl(_MULTI_HEAD, kernel, key, with_keyset=True)
-        _undo = undo.pop_all()
-    _kernel.simulator_watchers.append(_forget_choices)
-    _forget_choices()
+        _undo.push(undo.pop_all())
+    _kernel.simulator_watchers.append(_follow_settings)
+    _follow_settings()
 
 
 def unregister() -> None:
-    global _undo
-    if _undo is not None:
-        _undo.close()
-    _undo = None
-    _kernel.simulator_watchers.remove(_forget_choices)
-    _forget_choices()
+    _undo.close()
+    _kernel.simulator_watchers.remove(_follow_settings)
+    _forget_compiled_graphs("")
